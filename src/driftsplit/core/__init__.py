@@ -1,0 +1,1 @@
+"""What every detector stands on: schema, summaries, calibration, results."""

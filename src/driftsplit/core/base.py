@@ -1,0 +1,245 @@
+"""The route that every detector takes: table, schema, summary, test, result."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import repeat
+from numbers import Real
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from driftsplit.core.result import DriftResult, FrozenMap
+from driftsplit.core.schema import Batch, Schema
+from driftsplit.core.summary import NO_ROWS, Summary, commonest
+from driftsplit.core.table import Table, count_rows
+
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+_UNSEEN_LEVELS_LISTED = 20
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Run `fit` on a copy, so that a failure leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        draft = copy.copy(self)
+        for name in [name for name in vars(draft) if name.endswith("_")]:
+            delattr(draft, name)
+        fit(draft, *args, **kwargs)
+        self.__dict__ = vars(draft)
+        return self
+
+    return wrapper  # type: ignore[return-value]
+
+
+def check_share(value: Any, name: str, ends: str = "neither") -> None:
+    """Check a parameter that lies between 0 and 1."""
+    check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries=ends)
+    if np.isnan(value):
+        raise ValueError(f"{name} is NaN, must be between 0 and 1.")
+
+
+def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    """Check a parameter that is one of a few words."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    """One integer, drawn in `fit`, from which all later randomness follows."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+class BaseDriftDetector(BaseEstimator, ABC):
+    """Base class of all detectors.
+
+    A subclass supplies `_fit(batch)`, `_summarise(batch)` and `_test(summary)`. The base
+    class reads every kind of table, adds chunks together and completes the result.
+
+    Parameters
+    ----------
+    alpha : float, default=0.05
+        The chance of a false alarm for the whole batch.
+    min_effect : float, default=0.0
+        The least effect that raises an alarm, however significant.
+    ignore_features : list of names or positions, optional
+        Columns to leave out, such as integer IDs.
+    categorical_features : list of names or positions, optional
+        Columns to read as levels whatever their type, such as integer codes.
+
+    Attributes
+    ----------
+    schema_ : Schema
+        The reference's columns and their kinds.
+    n_reference_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only when the reference's column names are all text.
+    """
+
+    alpha: float = 0.05
+    min_effect: Any = 0.0
+    ignore_features: Any = None
+    categorical_features: Any = None
+    #: The fewest rows, in the batch and in the reference, on which a verdict is given.
+    min_batch_size = 10
+    min_reference_size = 20
+    _kinds: tuple[str, ...] = ("numeric", "categorical")
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.05,
+        min_effect: Any = 0.0,
+        ignore_features: Any = None,
+        categorical_features: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.min_effect = min_effect
+        self.ignore_features = ignore_features
+        self.categorical_features = categorical_features
+
+    @abstractmethod
+    def _fit(self, reference: Batch) -> None:
+        """Learn from the reference, and store the outcome in attributes that end in "_"."""
+
+    @abstractmethod
+    def _summarise(self, batch: Batch) -> Any:
+        """Reduce rows to something that adds: an array, a `RowSample`, or a tuple of those."""
+
+    @abstractmethod
+    def _test(self, summary: Summary) -> DriftResult:
+        """Compare `summary.value` with the reference."""
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the reference.
+
+        Parameters
+        ----------
+        X : array, list of rows, data frame or Arrow table of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,), optional
+            Labels, for the detectors that use them.
+        """
+        check_share(self.alpha, "alpha")
+        if self.min_effect is not None and not self.min_effect >= 0:
+            raise ValueError(f"min_effect must be 0 or more, got {self.min_effect!r}.")
+        if y is None and self.__sklearn_tags__().target_tags.required:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Without labels, use TabularDetector."
+            )
+        table = Table(X)
+        if not (table.n_rows and table.names):
+            what = "feature(s)" if table.n_rows else "sample(s)"
+            shape = (table.n_rows, len(table.names))
+            raise ValueError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+        y = _check_labels(table, y)
+        self.schema_ = self._learn_schema(table)
+        if not self.schema_.tested_names:
+            raise ValueError(self._no_columns_message())
+        self.n_reference_, self.n_features_in_ = table.n_rows, len(table.names)
+        if all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        reference = self.schema_.read(table, y)
+        self._fit(replace(reference, numbers=np.array(reference.numbers, order="F")))
+        return self
+
+    def detect(self, X: Any, y: Any = None) -> DriftResult:
+        """Judge a batch against the reference. The detector does not change.
+
+        Parameters
+        ----------
+        X : table, iterator of tables, or Summary
+            An iterator is read one chunk at a time, in bounded memory.
+        y : array-like, or iterator of them, optional
+            Only for detectors that need the batch's labels.
+        """
+        check_is_fitted(self)
+        summary = X if isinstance(X, Summary) else self.summarise(X, y)
+        self._check_sizes(summary.n_rows)
+        result = self._test(summary)
+        extra = dict.fromkeys(summary.extra, "not in the reference")
+        return replace(
+            result,
+            detector=type(self).__name__,
+            n_reference=self.n_reference_,
+            n_batch=summary.n_rows,
+            skipped={**self.schema_.skipped, **result.skipped, **extra},
+            unseen_levels={
+                name: FrozenMap(commonest(counts, _UNSEEN_LEVELS_LISTED))
+                for name, counts in summary.unseen.items()
+            },
+        )
+
+    def summarise(self, X: Any, y: Any = None) -> Summary:
+        """Reduce rows, however few, to a `Summary`. Summaries add, and `detect` takes the sum."""
+        check_is_fitted(self)
+        return sum((self._summarise_chunk(*chunk) for chunk in chunks(X, y)), NO_ROWS)
+
+    def _summarise_chunk(self, X: Any, y: Any) -> Summary:
+        table = Table(X, one_column=self.n_features_in_ == 1)
+        if not table.n_rows:
+            return NO_ROWS
+        batch = self.schema_.read(table, _check_labels(table, y))
+        unseen = {name: commonest(counts) for name, counts in batch.unseen.items()}
+        extra = tuple(self.schema_.extra_columns(table))
+        return Summary(self._summarise(batch), len(batch), unseen, extra)
+
+    def _learn_schema(self, table: Table) -> Schema:
+        return Schema.learn(table, self.ignore_features, self.categorical_features, self._kinds)
+
+    def _no_columns_message(self) -> str:
+        hints = {
+            ("numeric",): " For categories, use ChiSquaredDetector or TabularDetector.",
+            ("categorical",): " For numbers, use KSDetector or TabularDetector; for integer "
+            "codes, set categorical_features.",
+        }
+        skipped = dict(list(self.schema_.skipped.items())[:5])
+        return (
+            f"{type(self).__name__} has no column to test. Skipped: {skipped}."
+            f"{hints.get(self._kinds, ' For raw text, use TransformedDetector.')}"
+        )
+
+    def _check_sizes(self, n_batch: int) -> None:
+        for what, size, least in (
+            ("batch", n_batch, self.min_batch_size),
+            ("reference", self.n_reference_, self.min_reference_size),
+        ):
+            if size < least:
+                raise ValueError(
+                    f"The {what} is too small to judge: it has {size} rows, and "
+                    f"{type(self).__name__} needs at least {least}."
+                )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+
+def chunks(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
+    """Pairs of rows and labels, from one table or from an iterator or list of tables."""
+    is_list_of_frames = isinstance(X, list | tuple) and len(X) > 0 and is_into_dataframe(X[0])
+    if not (isinstance(X, Iterator) or is_list_of_frames):
+        return iter([(X, y)])
+    return zip(X, repeat(None)) if y is None else zip(X, y, strict=True)
+
+
+def _check_labels(table: Table, y: Any) -> Any:
+    if y is None:
+        return None
+    y = y if hasattr(y, "__len__") else np.asarray(y)
+    if count_rows(y) != table.n_rows:
+        raise ValueError(f"X has {table.n_rows} rows, but y has {count_rows(y)} labels.")
+    return y

@@ -1,0 +1,103 @@
+"""From tests to a verdict whose false-alarm rate holds for the whole batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from driftsplit.core.result import DriftResult, FeatureResult
+
+
+@dataclass
+class Evidence:
+    """The outcome of one test on one column. A column may have several.
+
+    Attributes
+    ----------
+    column : name or position
+    statistic, pvalue : float
+    effect : float
+        The size of the change, which is compared with `min_effect`.
+    test : str
+        A name for the test.
+    threshold : callable, optional
+        Maps (significance level, min_effect) to the value that `statistic` must pass.
+        Without it, the result reports `min_effect`.
+    tail_pvalue : float
+        A p-value to use instead at corrected levels, where `pvalue` is an approximation
+        that is too small far out in its tail.
+    """
+
+    column: Any
+    statistic: float
+    pvalue: float
+    effect: float
+    test: str = "test"
+    threshold: Callable[[float, float], float] | None = None
+    tail_pvalue: float = 0.0
+
+
+def holm(pvalues: np.ndarray) -> np.ndarray:
+    """Holm's adjusted p-values, valid whatever the dependence between the tests."""
+    order = np.argsort(pvalues)
+    adjusted = np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
+def n_resamples(level: float) -> int:
+    """Enough resamples that ten of them are expected beyond the level."""
+    return max(199, math.ceil(10 / level) - 1)
+
+
+def upper_limit(null: np.ndarray, level: float) -> np.ndarray:
+    """The value that a new draw exceeds exactly when (k + 1) / (B + 1) is within the level.
+
+    With too few draws on the first axis to reach the level, it is the largest of them.
+    """
+    rank = math.ceil((1 - level) * (len(null) + 1) - 1e-9)
+    return np.sort(null, axis=0)[min(rank, len(null)) - 1]
+
+
+def judge_columns(evidence: Sequence[Evidence], alpha: float, min_effect: float) -> DriftResult:
+    """Alarm if any test is significant after Holm's correction and its effect is large enough."""
+    if any(math.isnan(e.statistic + e.pvalue + e.effect) for e in evidence):
+        raise ValueError("A column's test gave NaN, so there is no verdict.")
+    is_corrected = len(evidence) > 1
+    adjusted = holm(np.array([max(e.pvalue, e.tail_pvalue * is_corrected) for e in evidence]))
+    alarms = ((adjusted <= alpha) & np.array([e.effect >= min_effect for e in evidence])).tolist()
+    severity = [
+        (alarm, e.effect if alarm else -e.pvalue) for alarm, e in zip(alarms, evidence, strict=True)
+    ]
+    worst_first = sorted(range(len(evidence)), key=severity.__getitem__, reverse=True)
+    chosen = {evidence[i].column: i for i in reversed(worst_first)}
+    features = {}
+    for column in dict.fromkeys(e.column for e in evidence):
+        e, alarm = evidence[chosen[column]], alarms[chosen[column]]
+        values = float(e.statistic), float(e.pvalue), float(e.effect)
+        features[column] = FeatureResult(alarm, *values, e.test)
+
+    worst, drift = evidence[worst_first[0]], any(alarms)
+    level = alpha / len(evidence)
+    threshold = worst.threshold(level, min_effect) if worst.threshold else min_effect
+    n_drifted = sum(feature.drift for feature in features.values())
+    return DriftResult(
+        drift=drift,
+        statistic=worst.statistic,
+        threshold=agreeing_threshold(threshold, worst.statistic, drift),
+        effect=worst.effect,
+        pvalue=adjusted.min(),
+        features=features,
+        reason=f"{n_drifted or 'None'} of {len(features)} columns changed"
+        + ("." if drift else " by more than chance and min_effect allow."),
+        columnwise=True,
+    )
+
+
+def agreeing_threshold(threshold: float, statistic: float, drift: bool) -> float:
+    """Keep a large-sample threshold on the side of the statistic that the exact test found."""
+    return min(threshold, statistic) if drift else max(threshold, statistic)

@@ -1,0 +1,133 @@
+"""Mixed columns as one bounded numeric matrix, for the detectors that look at whole rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftsplit.core.schema import Batch, Schema
+from driftsplit.core.summary import RowSample, sample_positions
+
+#: A missing value or a new level counts like a value this many deviations from the mean.
+ODD_VALUE = 3.0
+_MOST_LEVELS = 32
+_LEAST_LEVEL_ROWS = 3
+_TRIMMED_SHARE = 0.005
+
+
+@dataclass
+class Scale:
+    """Each column's centre, deviation and usual range, none of which one wild value can move."""
+
+    centre: np.ndarray
+    deviation: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def learn(cls, numbers: np.ndarray) -> Scale:
+        return cls(*np.array([_column_scale(column) for column in numbers.T]).reshape(-1, 4).T)
+
+    def standardise(self, numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (numbers - self.centre) / self.deviation
+
+
+def _column_scale(column: np.ndarray) -> tuple[float, float, float, float]:
+    values = np.sort(column[np.isfinite(column)])
+    if not values.size:
+        return 0.0, 1.0, 0.0, 0.0
+    trim = max(int(_TRIMMED_SHARE * len(values)), int(len(values) > 10))
+    low, high = values[trim], values[-1 - trim]
+    if low < high:
+        shares = (values.clip(low, high) - low) / (high - low)
+        centre, deviation = low + shares.mean() * (high - low), shares.std() * (high - low)
+    else:
+        # Nearly constant: the strays set the scale, and without any, every other value is far.
+        strays = np.abs(values[values != low] - low)
+        centre = low
+        deviation = np.median(strays) / ODD_VALUE if strays.size else max(abs(low) * 1e-9, 1e-30)
+    return centre, deviation, (low - centre) / deviation, (high - centre) / deviation
+
+
+@dataclass
+class RowEncoder:
+    """Two steps from a batch to a matrix that a model can learn from.
+
+    `cells` has one entry a column: a standardised number, or a level's position among the
+    common levels (one more for all others), and NaN for missing. `features` bounds the
+    numbers, fills the gaps and gives each level its own indicator.
+    """
+
+    scale: Scale
+    recodes: list[np.ndarray]
+    indicator_heights: list[np.ndarray]
+
+    @classmethod
+    def learn(cls, schema: Schema, batch: Batch, order_by: np.ndarray | None = None) -> RowEncoder:
+        """With `order_by`, levels are ordered by their mean of it, so that order has meaning."""
+        recodes, heights = [], []
+        for column, codes in zip(schema.categorical, batch.codes.T, strict=True):
+            counts = np.bincount(codes, minlength=column.n_codes)
+            common = np.argsort(-counts[: column.unseen_code], kind="stable")[:_MOST_LEVELS]
+            common = common[counts[common] >= _LEAST_LEVEL_ROWS]
+            if order_by is not None:
+                means = np.bincount(codes, order_by, column.n_codes)[common] / counts[common]
+                common = common[np.argsort(means, kind="stable")]
+            recode = np.full(column.n_codes, len(common), dtype=float)
+            recode[common], recode[column.missing_code] = np.arange(len(common)), np.nan
+            shares = np.bincount(np.nan_to_num(recode, nan=len(common) + 1).astype(int), counts)
+            shares /= len(codes)
+            recodes.append(recode)
+            heights.append(1 / np.maximum(np.sqrt(shares * (1 - shares)), 1 / ODD_VALUE))
+        return cls(Scale.learn(batch.numbers), recodes, heights)
+
+    @property
+    def n_numeric(self) -> int:
+        return len(self.scale.centre)
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each feature, the position of the cell that it comes from."""
+        widths = [1] * self.n_numeric + [len(heights) for heights in self.indicator_heights]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def cells(self, batch: Batch, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        numbers = self.scale.standardise(batch.numbers[rows])
+        cells = np.empty((len(numbers), self.n_numeric + len(self.recodes)), np.float32)
+        np.clip(numbers, -1e30, 1e30, out=cells[:, : self.n_numeric], casting="same_kind")
+        for j, recode in enumerate(self.recodes):
+            cells[:, self.n_numeric + j] = recode[batch.codes[rows, j]]
+        return cells
+
+    def features(self, cells: np.ndarray, reach: float = ODD_VALUE) -> np.ndarray:
+        """Numbers are cut off `reach` deviations outside their usual range."""
+        start = self.n_numeric
+        features = np.zeros((len(cells), len(self.sources)), np.float32)
+        low, high = (self.scale.low - reach).astype("f"), (self.scale.high + reach).astype("f")
+        numbers = np.clip(cells[:, :start], low, high, out=features[:, :start])
+        numbers[np.isnan(numbers)] = 0
+        rows = np.arange(len(cells))
+        for j, heights in enumerate(self.indicator_heights, self.n_numeric):
+            level = np.where(np.isnan(cells[:, j]), len(heights) - 1, cells[:, j]).astype(int)
+            features[rows, start + level] = heights[level]
+            start += len(heights)
+        return features
+
+    def sample(
+        self,
+        batch: Batch,
+        cap: int,
+        seed: int,
+        outputs: Callable[[Batch], np.ndarray] | None = None,
+    ) -> RowSample:
+        """A bounded sample of the cells, followed by a model's `outputs` for the same rows."""
+        rows = sample_positions(len(batch), cap, seed)
+        is_whole = len(rows) == len(batch)
+        cells = self.cells(batch, slice(None) if is_whole else rows)
+        if outputs is not None:
+            answers = outputs(batch if is_whole else batch.take(rows))
+            cells = np.column_stack([cells, answers.astype(np.float32)])
+        return RowSample(cells, len(batch), cap, seed)

@@ -1,0 +1,97 @@
+"""Forests and small networks: fitted by scikit-learn, then kept and run as plain arrays.
+
+scikit-learn's own models do not load across its versions, and a saved detector must.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
+
+# Rows times trees that walk down together: few enough to stay in the processor's cache.
+_WALKERS = 32_768
+
+
+@dataclass
+class Forest:
+    """The nodes of all trees in one set of arrays. A leaf leads to itself."""
+
+    roots: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    value: np.ndarray
+    depth: int
+
+    @classmethod
+    def of(cls, model: Any, n_classes: int | None = None) -> Forest:
+        """Copy a fitted forest: a regressor, or a classifier of codes below `n_classes`."""
+        trees = [member.tree_ for member in model.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        left, right, feature, threshold, value = (
+            np.concatenate([getattr(tree, part) for tree in trees])
+            for part in ("children_left", "children_right", "feature", "threshold", "value")
+        )
+        children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        children[left < 0] = np.flatnonzero(left < 0)[:, None]
+        # Rounded down, so that comparing float32 values gives the same side as before.
+        single = threshold.astype(np.float32)
+        single = np.where(single > threshold, np.nextafter(single, np.float32(-np.inf)), single)
+        value = value.reshape(len(value), -1).astype(np.float32)
+        if n_classes is not None:
+            value = value @ np.eye(n_classes, dtype=np.float32)[model.classes_]
+        depth = max(tree.max_depth for tree in trees)
+        return cls(roots, feature.clip(min=0), single, children.ravel(), value, depth)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """The trees' mean output, of shape (n_rows, n_outputs)."""
+        total = np.zeros((len(X), self.value.shape[1]), np.float32)
+        step = max(1, _WALKERS // len(self.roots))
+        for first in range(0, len(X), step):
+            block = np.ascontiguousarray(X[first : first + step])
+            row_starts = np.arange(len(block)) * block.shape[1]
+            node = np.repeat(self.roots[:, None], len(block), axis=1)
+            for _ in range(self.depth):
+                values = block.take(self.feature.take(node) + row_starts)
+                node = self.children.take(2 * node + (values > self.threshold.take(node)))
+            total[first : first + step] = self.value.take(node, axis=0).mean(axis=0)
+        return total
+
+
+@dataclass
+class Network:
+    """A perceptron with rectified hidden layers."""
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+    classes: np.ndarray | None
+    n_classes: int | None
+
+    @classmethod
+    def train(
+        cls, model: Any, X: np.ndarray, y: np.ndarray, n_classes: int | None = None
+    ) -> Network:
+        """Fit an MLPClassifier or MLPRegressor for its set number of passes, and copy it."""
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(X, y)
+        return cls(model.coefs_, model.intercepts_, getattr(model, "classes_", None), n_classes)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """Class probabilities, or the regression's outputs."""
+        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
+            X = np.maximum(X @ weights + biases, 0)
+        outputs = X @ self.weights[-1] + self.biases[-1]
+        if self.classes is None or self.n_classes is None:
+            return outputs
+        probabilities = np.zeros((len(X), self.n_classes), np.float32)
+        if len(self.classes) == 2:
+            probabilities[:, self.classes] = expit(np.hstack([-outputs, outputs]))
+        else:
+            probabilities[:, self.classes] = softmax(outputs, axis=1)
+        return probabilities
