@@ -1,0 +1,1 @@
+from driftsplit.gaussian_split.detector import GaussianSplitDetector

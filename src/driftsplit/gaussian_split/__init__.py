@@ -1,0 +1,1 @@
+"""The Gaussian Split Detector: boundaries, mixtures, two kinds of split, and the vote."""

@@ -1,0 +1,298 @@
+"""The paper's form: each split stands on one column, and is judged by how far it moves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from driftsplit.core.encoding import ODD_VALUE, RowEncoder
+from driftsplit.core.result import FeatureResult
+from driftsplit.core.schema import Batch, Schema
+from driftsplit.core.summary import sample_positions
+from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
+from driftsplit.gaussian_split.mixture import fit_mixtures, m_step
+from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
+from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
+
+_BINS = 64
+# In deviations: about half a bin, so that a component cannot collapse onto one tied value.
+_FLOOR = 0.08
+_REFERENCE_ROWS = 50_000
+_LARGEST_RESAMPLE = 6_000
+_FEATURE_SHARE = 0.5
+# A level's class rate is pulled towards the overall rate as if by this many rows.
+_PRIOR_ROWS = 10
+
+
+@dataclass
+class Axes:
+    """Columns as standardised numbers, each for one class against the rest.
+
+    A categorical column stands on the class's rate in each level, held in `rates`.
+    """
+
+    columns: np.ndarray
+    labels: np.ndarray
+    rates: list[np.ndarray | None]
+    centre: np.ndarray
+    unit: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def learn(
+        cls, encoder: RowEncoder, cells: np.ndarray, y: np.ndarray, pairs: np.ndarray
+    ) -> Axes:
+        rates: list[np.ndarray | None] = []
+        scales, scale = [], encoder.scale
+        for j, label in pairs:
+            if j < encoder.n_numeric:
+                rates.append(None)
+                scales.append((scale.centre[j], scale.deviation[j], scale.low[j], scale.high[j]))
+                continue
+            n_levels = len(encoder.indicator_heights[j - encoder.n_numeric])
+            level, own = _levels(cells[:, j], n_levels), y == label
+            counts = np.bincount(level, minlength=n_levels)
+            rate = (np.bincount(level, own, n_levels) + _PRIOR_ROWS * own.mean()) / (
+                counts + _PRIOR_ROWS
+            )
+            centre, unit = rate[level].mean(), max(rate[level].std(), 1e-9)
+            standard = np.where(counts > 0, (rate - centre) / unit, np.nan)
+            rates.append(standard)
+            scales.append((centre, unit, np.nanmin(standard), np.nanmax(standard)))
+        centres, units, low, high = np.array(scales).T
+        return cls(*pairs.T, rates, centres, units, low - ODD_VALUE, high + ODD_VALUE)
+
+    def values(self, cells: np.ndarray) -> np.ndarray:
+        """Of shape (n_axes, n_rows). What is missing, new or far out of range is NaN."""
+        values = cells.T[self.columns].astype(float)
+        for i, rate in enumerate(self.rates):
+            if rate is not None:
+                values[i] = rate[_levels(values[i], len(rate))]
+        values[(values < self.low[:, None]) | (values >= self.high[:, None])] = np.nan
+        return values
+
+    def bins(self, cells: np.ndarray) -> np.ndarray:
+        """Each value's bin, where one bin past the last holds the NaNs."""
+        position = (self.values(cells) - self.low[:, None]) / (self.high - self.low)[:, None]
+        return np.where(np.isnan(position), _BINS, position * _BINS).astype(np.intp)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.low[:, None] + np.outer(self.high - self.low, (np.arange(_BINS) + 0.5) / _BINS)
+
+
+def _levels(cells: np.ndarray, n_levels: int) -> np.ndarray:
+    return np.where(np.isnan(cells), n_levels - 1, cells).astype(int)
+
+
+def _histograms(bins: np.ndarray) -> np.ndarray:
+    """Count along the last axis."""
+    lead = bins.shape[:-1]
+    offsets = np.arange(np.prod(lead)).reshape(*lead, 1) * (_BINS + 1)
+    counts = np.bincount((bins + offsets).ravel(), minlength=offsets.size * (_BINS + 1))
+    return counts.reshape(*lead, _BINS + 1)
+
+
+def _labelled(axes: Axes, cells: np.ndarray, y: np.ndarray) -> Gaussians:
+    values = axes.values(cells)
+    return m_step(np.nan_to_num(values), ~np.isnan(values), y == axes.labels[:, None], _FLOOR)
+
+
+def _choose_splits(
+    encoder: RowEncoder,
+    cells: np.ndarray,
+    y: np.ndarray,
+    targets: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, Gaussians]:
+    """For each split, on its own rows and features, the (column, class) with the least area."""
+    n_rows, width = cells.shape
+    pairs, chosen = [], []
+    for label, n_splits in zip(*np.unique(targets, return_counts=True), strict=True):
+        candidates = np.column_stack([np.arange(width), np.full(width, label)])
+        values = Axes.learn(encoder, cells, y, candidates).values(cells).T
+        draws = np.array([np.bincount(d, minlength=n_rows) for d in
+                          rng.integers(n_rows, size=(n_splits, n_rows))], dtype=float)  # fmt: skip
+        weights = np.stack([draws * (y != label), draws * (y == label)])
+        known, filled = ~np.isnan(values), np.nan_to_num(values)
+        mass = weights @ known
+        gaussians = Gaussians.from_sums(mass, weights @ filled, weights @ filled**2, _FLOOR)
+        areas = misclassification_area(gaussians, bayes_boundary(gaussians))
+        # A value that is missing is as good as a guess, or an empty column would win.
+        seen = mass.sum(axis=0) / n_rows
+        areas = seen * areas + (1 - seen) * weights.sum(axis=2).min(axis=0)[:, None] / n_rows
+        areas[(mass.min(axis=0) == 0) | (np.ptp(filled, axis=0) == 0)] = np.nan
+        for i, area in enumerate(areas):
+            offered = rng.permutation(width)[: int(np.ceil(_FEATURE_SHARE * width))]
+            if not np.isnan(area[offered]).all():
+                best = offered[np.nanargmin(area[offered])]
+                pairs.append((best, label))
+                one = gaussians[i][best]
+                chosen.append((one.weights, one.means, one.deviations))
+    return np.array(pairs), Gaussians(*np.reshape(chosen, (-1, 3, 2)).transpose(1, 2, 0))
+
+
+@dataclass
+class Refit:
+    """EM's outcome on each axis."""
+
+    gaussians: Gaussians
+    boundaries: np.ndarray
+    unusable: np.ndarray
+    converged: np.ndarray
+
+    @classmethod
+    def run(cls, axes: Axes, labelled: Gaussians, counts: np.ndarray) -> Refit:
+        """`counts` is one histogram for each axis, or several such sets, which are flattened."""
+        counts = counts.reshape(-1, _BINS + 1)
+        axis = np.arange(len(counts)) % len(axes.columns)
+        points, usable, start = axes.centres[axis], counts[:, :-1], labelled[axis]
+        # EM starts from the labelled Gaussians, moved and stretched onto the batch. From
+        # where they stood it crawls, and stops long before it gets there.
+        whole = m_step(points, usable, np.ones_like(points), _FLOOR)
+        centre = (start.weights * start.means).sum(axis=0)
+        variance = (start.weights * (start.deviations**2 + (start.means - centre) ** 2)).sum(axis=0)
+        stretch = whole.deviations[1] / np.sqrt(variance)
+        means = whole.means[1] + stretch * (start.means - centre)
+        start = Gaussians(start.weights, means, stretch * start.deviations)
+        gaussians, converged = fit_mixtures(points, usable, start, floor=_FLOOR)
+        # Where one class now wins everywhere, the boundary has left at the other's end.
+        own_is_higher = labelled.means[1, axis] > labelled.means[0, axis]
+        leaves_high = own_is_higher == (gaussians.weights[1] < 0.5)
+        low, high = axes.low[axis], axes.high[axis]
+        boundaries = bayes_boundary(gaussians)
+        boundaries = np.where(np.isnan(boundaries), np.where(leaves_high, high, low), boundaries)
+        unusable = counts[:, -1] / np.maximum(counts.sum(axis=1), 1)
+        return cls(gaussians, boundaries.clip(low, high), unusable, converged)
+
+
+@dataclass
+class FeatureSplits:
+    """The fitted ensemble. Splits that share a column and a class share one EM."""
+
+    names: list[Any]
+    encoder: RowEncoder
+    axes: Axes
+    labelled: Gaussians
+    splits: list[Split]
+    axis_of_split: np.ndarray
+    old: Gaussians
+    old_boundaries: np.ndarray
+    old_unusable: np.ndarray
+    thresholds: Thresholds
+
+    @classmethod
+    def fit(
+        cls, schema: Schema, batch: Batch, classes: np.ndarray, y: np.ndarray, settings: Settings
+    ) -> FeatureSplits | None:
+        """None if no feature's weighted densities cross."""
+        rng = np.random.default_rng(settings.seed)
+        rows = sample_positions(len(batch), _REFERENCE_ROWS, settings.seed)
+        encoder = RowEncoder.learn(schema, batch)
+        cells, y = encoder.cells(batch, rows), y[rows]
+        targets = np.resize([1] if len(classes) == 2 else np.arange(len(classes)), settings.n_splits)
+        pairs, own = _choose_splits(encoder, cells, y, targets, rng)
+        if not len(pairs):
+            return None
+        pairs, axis = np.unique(pairs, axis=0, return_inverse=True)
+        axis, axes, names = axis.ravel(), Axes.learn(encoder, cells, y, pairs), schema.tested_names
+        boundaries, centre, unit = bayes_boundary(own), axes.centre[axis], axes.unit[axis]
+        described = zip(
+            [names[j] for j in axes.columns[axis]],
+            classes[axes.labels[axis]].tolist(),
+            (centre + unit * boundaries).tolist(),
+            misclassification_area(own, boundaries).tolist(),
+            Mixture.each(own, centre, unit),
+            strict=True,
+        )
+        splits = [Split(*values) for values in described]
+        labelled, bins = _labelled(axes, cells, y), axes.bins(cells)
+        baseline = Refit.run(axes, labelled, _histograms(bins))
+        unusable = baseline.unusable[axis]
+        if settings.paper_thresholds:
+            beta = Thresholds.fixed(_paper_beta(axes, cells, y, rng)[axis])
+            return cls(names, encoder, axes, labelled, splits, axis, own, boundaries, unusable, beta)
+
+        # Columns are not Gaussian, so EM and the labels disagree even with no drift.
+        # The old boundary is therefore the one that the same EM finds on the reference.
+        old, boundaries = baseline.gaussians[axis], baseline.boundaries[axis]
+
+        def changes(draws: np.ndarray) -> np.ndarray:
+            refit = Refit.run(axes, labelled, _histograms(bins[:, draws]).transpose(1, 0, 2))
+            index = np.arange(len(draws))[:, None] * len(pairs) + axis
+            return _moves(refit, index, boundaries, unusable)
+
+        beta = Thresholds.calibrate(changes, len(y), _LARGEST_RESAMPLE, settings, rng)
+        return cls(names, encoder, axes, labelled, splits, axis, old, boundaries, unusable, beta)
+
+    def beta(self, n_batch: int) -> np.ndarray:
+        return self.thresholds.at(n_batch)
+
+    def summarise(self, batch: Batch) -> np.ndarray:
+        step = 2**18 // len(self.names) + 1
+        blocks = (slice(first, first + step) for first in range(0, len(batch), step))
+        counts = (_histograms(self.axes.bins(self.encoder.cells(batch, rows))) for rows in blocks)
+        return sum(counts, np.zeros(1, dtype=int))
+
+    def test(self, counts: np.ndarray, min_effect: float, tau: float) -> GaussianSplitResult:
+        refit, axis = Refit.run(self.axes, self.labelled, counts), self.axis_of_split
+        moves = _moves(refit, axis, self.old_boundaries, self.old_unusable)
+        beta = self.beta(int(counts[0].sum()))
+        vote = Vote.hold(moves, np.maximum(beta, min_effect), refit.converged[axis], tau)
+        centre, unit = self.axes.centre[axis], self.axes.unit[axis]
+        outcomes = zip(
+            (centre + unit * self.old_boundaries).tolist(),
+            (centre + unit * refit.boundaries[axis]).tolist(),
+            Mixture.each(self.old, centre, unit),
+            Mixture.each(refit.gaussians[axis], centre, unit),
+            moves.tolist(),
+            beta.tolist(),
+            vote.drifting.tolist(),
+            refit.converged[axis].tolist(),
+            strict=True,
+        )
+        splits = [
+            SplitResult(split.feature, split.label, *outcome)
+            for split, outcome in zip(self.splits, outcomes, strict=True)
+        ]
+        features = dict.fromkeys(self.names, FeatureResult(False, 0.0, None, 0.0, "in no split"))
+        for name in {split.feature for split in splits}:
+            own = [split for split in splits if split.feature == name]
+            drift = vote.drift and any(split.drift for split in own)
+            move = max(split.change for split in own)
+            part = sum(split.change for split in own) / len(splits)
+            features[name] = FeatureResult(drift, move, None, part, "boundary move")
+        return GaussianSplitResult(
+            drift=vote.drift,
+            statistic=vote.change,
+            threshold=vote.threshold,
+            effect=vote.change,
+            features=features,
+            reason=f"The boundaries of {vote.share:.0%} of the splits moved; {tau:.0%} is drift.",
+            splits=tuple(splits),
+            vote=vote.share,
+        )
+
+    def explain(self, counts: np.ndarray) -> dict[Any, float]:
+        return {name: part.effect for name, part in self.test(counts, 0, 1).features.items()}
+
+
+def _moves(refit: Refit, index: np.ndarray, old: np.ndarray, unusable: np.ndarray) -> np.ndarray:
+    """Boundary moves in deviations, where a value that turned unusable counts as a far one."""
+    lost = refit.unusable[index]
+    move = np.where(lost < 1, np.abs(refit.boundaries[index] - old), 0)
+    return move + ODD_VALUE * np.abs(lost - unusable)
+
+
+def _paper_beta(
+    axes: Axes, cells: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The gap between the labelled boundary on 75% of the rows and EM's on the other 25%."""
+    train, validation = np.split(rng.permutation(len(y)), [int(PAPER_SHARE * len(y))])
+    labelled = _labelled(axes, cells[train], y[train])
+    refit = Refit.run(axes, labelled, _histograms(axes.bins(cells[validation])))
+    gaps = np.abs(bayes_boundary(labelled) - refit.boundaries)
+    return np.where(np.isnan(gaps), axes.high - axes.low, gaps)

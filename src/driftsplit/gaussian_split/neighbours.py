@@ -1,0 +1,76 @@
+"""Whether a batch could be a mere selection of rows like the reference's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftsplit.core.ranks import auc
+
+_ANCHORS = 3000
+_PROBES = 1000
+_NEAR = 3
+# In deviations. It keeps tied rows, at distance 0, from making ratios meaningless.
+_LEAST_DISTANCE = 0.01
+_STRANGE_AREA = 0.07
+# Keeping an eighth of the population crowds it eightfold.
+_CROWDED = 8.0
+
+
+def _nearest(rows: np.ndarray, anchors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the k nearest anchors, and the distances to them."""
+    k, index = min(k, len(anchors)), np.arange(len(rows))
+    closeness = np.column_stack([rows, np.ones(len(rows), np.float32)]) @ np.vstack(
+        [anchors.T, -0.5 * (anchors**2).sum(axis=1)]
+    )
+    nearest = np.empty((len(rows), k), dtype=int)
+    for i in range(k):
+        nearest[:, i] = closeness.argmax(axis=1)
+        closeness[index, nearest[:, i]] = -np.inf
+    return nearest, np.linalg.norm(rows[:, None] - anchors[nearest], axis=2) + _LEAST_DISTANCE
+
+
+@dataclass
+class Neighbours:
+    """Reference rows as anchors, and how held-out reference rows sit among them."""
+
+    weights: np.ndarray
+    anchors: np.ndarray
+    labels: np.ndarray
+    spacing: np.ndarray
+    usual_strangeness: np.ndarray
+    usual_crowding: np.ndarray
+
+    @classmethod
+    def learn(cls, features: np.ndarray, y: np.ndarray, importance: np.ndarray) -> Neighbours:
+        """The rows must be in random order."""
+        weights = np.sqrt(importance).astype(np.float32)
+        n_probes = min(_PROBES, -(-len(y) // 3))
+        kept = slice(n_probes, n_probes + _ANCHORS)
+        anchors, labels = features[kept] * weights, y[kept]
+        spacing = _nearest(anchors, anchors, _NEAR + 1)[1][:, -_NEAR:].mean(axis=1)
+        neighbours = cls(weights, anchors, labels, spacing, np.empty(0), np.empty(0))
+        strangeness, pairs, counts = neighbours._place(features[:n_probes])
+        neighbours.usual_strangeness = strangeness
+        neighbours.usual_crowding = (pairs + 1) / (counts + 1) ** 2
+        return neighbours
+
+    def _place(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's distance in local spacings; by class, the pairs of rows that share an
+        anchor, and the number of rows."""
+        nearest, distances = _nearest(features * self.weights, self.anchors, _NEAR)
+        hits = np.bincount(nearest.ravel(), minlength=len(self.anchors))
+        pairs, counts = np.bincount(self.labels, hits * (hits - 1.0)), np.bincount(self.labels, hits)
+        return distances[:, 0] / self.spacing[nearest[:, 0]], pairs, counts
+
+    def look_altered(self, features: np.ndarray) -> bool:
+        """Whether rows lie off the reference, or crowd a spot more than a selection would.
+
+        Crowding is counted within classes, so that new class shares do not look like it.
+        """
+        strangeness, pairs, counts = self._place(features)
+        area, noise = auc(self.usual_strangeness, strangeness)
+        expected_pairs = (self.usual_crowding * counts**2).sum()
+        is_strange = area - 0.5 > max(_STRANGE_AREA, 2.5 * noise)
+        return bool(is_strange or pairs.sum() > _CROWDED * (expected_pairs + 2))
