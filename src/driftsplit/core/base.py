@@ -69,8 +69,9 @@ class BaseDriftDetector(BaseEstimator, ABC):
     ----------
     alpha : float, default=0.05
         The chance of a false alarm for the whole batch.
-    min_effect : float, default=0.0
-        The least effect that raises an alarm, however significant.
+    min_effect : float, default=0.05
+        The least effect that raises an alarm, however significant. The default suits an
+        effect that is a share of the rows.
     ignore_features : list of names or positions, optional
         Columns to leave out, such as integer IDs.
     categorical_features : list of names or positions, optional
@@ -87,7 +88,7 @@ class BaseDriftDetector(BaseEstimator, ABC):
     """
 
     alpha: float = 0.05
-    min_effect: Any = 0.0
+    min_effect: Any = 0.05
     ignore_features: Any = None
     categorical_features: Any = None
     #: The fewest rows, in the batch and in the reference, on which a verdict is given.
@@ -99,7 +100,7 @@ class BaseDriftDetector(BaseEstimator, ABC):
         self,
         *,
         alpha: float = 0.05,
-        min_effect: Any = 0.0,
+        min_effect: Any = 0.05,
         ignore_features: Any = None,
         categorical_features: Any = None,
     ) -> None:
@@ -164,9 +165,7 @@ class BaseDriftDetector(BaseEstimator, ABC):
         y : array-like, or iterator of them, optional
             Only for detectors that need the batch's labels.
         """
-        check_is_fitted(self)
-        summary = X if isinstance(X, Summary) else self.summarise(X, y)
-        self._check_sizes(summary.n_rows)
+        summary = self._judgeable(X, y)
         result = self._test(summary)
         extra = dict.fromkeys(summary.extra, "not in the reference")
         return replace(
@@ -184,6 +183,7 @@ class BaseDriftDetector(BaseEstimator, ABC):
     def summarise(self, X: Any, y: Any = None) -> Summary:
         """Reduce rows, however few, to a `Summary`. Summaries add, and `detect` takes the sum."""
         check_is_fitted(self)
+        self._check_size("reference", self.n_reference_, self.min_reference_size)
         return sum((self._summarise_chunk(*chunk) for chunk in chunks(X, y)), NO_ROWS)
 
     def _summarise_chunk(self, X: Any, y: Any) -> Summary:
@@ -210,16 +210,17 @@ class BaseDriftDetector(BaseEstimator, ABC):
             f"{hints.get(self._kinds, ' For raw text, use TransformedDetector.')}"
         )
 
-    def _check_sizes(self, n_batch: int) -> None:
-        for what, size, least in (
-            ("batch", n_batch, self.min_batch_size),
-            ("reference", self.n_reference_, self.min_reference_size),
-        ):
-            if size < least:
-                raise ValueError(
-                    f"The {what} is too small to judge: it has {size} rows, and "
-                    f"{type(self).__name__} needs at least {least}."
-                )
+    def _judgeable(self, X: Any, y: Any = None) -> Summary:
+        summary = X if isinstance(X, Summary) else self.summarise(X, y)
+        self._check_size("batch", summary.n_rows, self.min_batch_size)
+        return summary
+
+    def _check_size(self, sample: str, size: int, least: int) -> None:
+        if size < least:
+            raise ValueError(
+                f"The {sample} is too small to judge: it has {size} rows, and "
+                f"{type(self).__name__} needs at least {least}."
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

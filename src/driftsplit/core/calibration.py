@@ -101,3 +101,30 @@ def judge_columns(evidence: Sequence[Evidence], alpha: float, min_effect: float)
 def agreeing_threshold(threshold: float, statistic: float, drift: bool) -> float:
     """Keep a large-sample threshold on the side of the statistic that the exact test found."""
     return min(threshold, statistic) if drift else max(threshold, statistic)
+
+
+def name_columns(
+    names: Sequence[Any],
+    effects: np.ndarray,
+    pvalues: np.ndarray,
+    test: str,
+    *,
+    drift: bool,
+    alpha: float,
+) -> dict[Any, FeatureResult]:
+    """The columns' records for a whole-row verdict.
+
+    Behind an alarm are those that are significant and at least a fifth as strong as the
+    strongest. If the change is spread so thinly that none is, the strongest stands for it.
+    """
+    effects = np.maximum(effects, 0)
+    is_clear = (holm(pvalues) <= alpha) & (effects > 0)
+    if is_clear.any():
+        is_named = is_clear & (effects >= effects[is_clear].max() / 5)
+    else:
+        is_named = (effects == effects.max()) & (effects > 0)
+    records = zip(names, is_named.tolist(), effects.tolist(), pvalues.tolist(), strict=True)
+    return {
+        name: FeatureResult(bool(drift) and named, effect, pvalue, effect, test)
+        for name, named, effect, pvalue in records
+    }

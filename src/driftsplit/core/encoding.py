@@ -131,3 +131,12 @@ class RowEncoder:
             answers = outputs(batch if is_whole else batch.take(rows))
             cells = np.column_stack([cells, answers.astype(np.float32)])
         return RowSample(cells, len(batch), cap, seed)
+
+
+def sum_by_column(values: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Add up the features, along the last axis, that come from the same column."""
+    if len(sources) == sources.max() + 1:
+        return values
+    order = np.argsort(sources, kind="stable")
+    starts = np.flatnonzero(np.diff(sources[order], prepend=-1))
+    return np.add.reduceat(values[..., order], starts, axis=-1)

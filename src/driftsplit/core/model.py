@@ -44,11 +44,18 @@ def class_positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     )
 
 
-def deployed_model(estimator: Any, reference: Batch) -> Any:
+def seeded(estimator: Any, seed: int) -> Any:
+    """A clone whose unset random states are fixed, so that the same rows give the same fit."""
+    model = clone(estimator)
+    unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+    return model.set_params(**dict.fromkeys(unset, seed))
+
+
+def deployed_model(estimator: Any, reference: Batch, seed: int) -> Any:
     """The model inside a FrozenEstimator as it is; of anything else, a fitted clone."""
     if isinstance(estimator, FrozenEstimator):
         return estimator.estimator
-    return _fitted(estimator, reference)
+    return _fitted(estimator, reference, seed)
 
 
 def unseen_answers(
@@ -83,7 +90,7 @@ def unseen_answers(
         return answers
     try:
         held_out = _cross_fitted(model, reference, answer, seed)
-        training_error = error(answer(_fitted(model, reference), reference.raw)).mean()
+        training_error = error(answer(_fitted(model, reference, seed), reference.raw)).mean()
     except (AttributeError, TypeError, ValueError, RuntimeError) as failure:
         if errors.mean() >= _FLAWLESS_RATIO * rival_errors.mean():
             return answers
@@ -103,8 +110,8 @@ def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:
     return bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)))
 
 
-def _fitted(estimator: Any, rows: Batch) -> Any:
-    return clone(estimator).fit(rows.raw, rows.y)
+def _fitted(estimator: Any, rows: Batch, seed: int) -> Any:
+    return seeded(estimator, seed).fit(rows.raw, rows.y)
 
 
 def _cross_fitted(estimator: Any, reference: Batch, answer: Answer, seed: int) -> np.ndarray:
@@ -112,6 +119,6 @@ def _cross_fitted(estimator: Any, reference: Batch, answer: Answer, seed: int) -
     folds = np.array_split(order, min(_FOLDS, len(order)))
     answers = []
     for fold in folds:
-        model = _fitted(estimator, reference.take(np.setdiff1d(order, fold)))
+        model = _fitted(estimator, reference.take(np.setdiff1d(order, fold)), seed)
         answers.append(answer(model, reference.take(fold).raw))
     return np.concatenate(answers)[np.argsort(order)]

@@ -55,7 +55,9 @@ class ScoreMixtures:
         own = fit_gaussians(log_odds(probabilities), members)
         if balanced:
             own.weights[:] = 0.5
-        mixtures = cls(own, fit_gaussians(_peer_scores(probabilities), members), np.empty(0), balanced)
+        mixtures = cls(
+            own, fit_gaussians(_peer_scores(probabilities), members), np.empty(0), balanced
+        )
         mixtures.shares = mixtures.memberships(probabilities).mean(axis=-1)
         return mixtures
 

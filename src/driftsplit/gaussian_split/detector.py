@@ -159,7 +159,7 @@ class GaussianSplitDetector(BaseDriftDetector):
     @property
     def _ensemble(self) -> Any:
         check_is_fitted(self)
-        self._check_sizes(self.min_batch_size)
+        self._check_size("reference", self.n_reference_, self.min_reference_size)
         if self.ensemble_ is None:
             raise ValueError(
                 "In no feature do the classes' weighted Gaussians cross, so there is no boundary "
@@ -184,9 +184,7 @@ class GaussianSplitDetector(BaseDriftDetector):
         On scores, the parts are in units of accuracy. On features, a part is the summed move
         of the splits that stand on the column, over the number of splits.
         """
-        summary = X if isinstance(X, Summary) else self.summarise(X)
-        self._check_sizes(summary.n_rows)
-        parts = self._ensemble.explain(summary.value)
+        parts = self._ensemble.explain(self._judgeable(X).value)
         return dict(sorted(parts.items(), key=lambda part: -part[1]))
 
     def beta(self, n_rows: int) -> np.ndarray:

@@ -193,7 +193,9 @@ class FeatureSplits:
         rows = sample_positions(len(batch), _REFERENCE_ROWS, settings.seed)
         encoder = RowEncoder.learn(schema, batch)
         cells, y = encoder.cells(batch, rows), y[rows]
-        targets = np.resize([1] if len(classes) == 2 else np.arange(len(classes)), settings.n_splits)
+        targets = np.resize(
+            [1] if len(classes) == 2 else np.arange(len(classes)), settings.n_splits
+        )
         pairs, own = _choose_splits(encoder, cells, y, targets, rng)
         if not len(pairs):
             return None
@@ -214,7 +216,9 @@ class FeatureSplits:
         unusable = baseline.unusable[axis]
         if settings.paper_thresholds:
             beta = Thresholds.fixed(_paper_beta(axes, cells, y, rng)[axis])
-            return cls(names, encoder, axes, labelled, splits, axis, own, boundaries, unusable, beta)
+            return cls(
+                names, encoder, axes, labelled, splits, axis, own, boundaries, unusable, beta
+            )
 
         # Columns are not Gaussian, so EM and the labels disagree even with no drift.
         # The old boundary is therefore the one that the same EM finds on the reference.

@@ -61,7 +61,10 @@ class Neighbours:
         anchor, and the number of rows."""
         nearest, distances = _nearest(features * self.weights, self.anchors, _NEAR)
         hits = np.bincount(nearest.ravel(), minlength=len(self.anchors))
-        pairs, counts = np.bincount(self.labels, hits * (hits - 1.0)), np.bincount(self.labels, hits)
+        pairs, counts = (
+            np.bincount(self.labels, hits * (hits - 1.0)),
+            np.bincount(self.labels, hits),
+        )
         return distances[:, 0] / self.spacing[nearest[:, 0]], pairs, counts
 
     def look_altered(self, features: np.ndarray) -> bool:

@@ -69,7 +69,9 @@ class Panel:
         other_level = [np.nan] * encoder.n_numeric + [len(h) - 2 for h in encoder.indicator_heights]
         repairer = Repairer.learn(cells[:, watched], np.array(other_level)[watched])
         usual = _outside(encoder, cells)
-        return cls(encoder, used, scores, neighbours, watched, repairer, surveyor, importance, usual)
+        return cls(
+            encoder, used, scores, neighbours, watched, repairer, surveyor, importance, usual
+        )
 
     def mimic(self, cells: np.ndarray, decisions: np.ndarray, n_classes: int, seed: int) -> None:
         """Weigh the columns by what a deployed model does with them, not by the labels."""
@@ -90,7 +92,9 @@ class Panel:
     def assess(self, cells: np.ndarray) -> Damage:
         return self.repairer.assess(cells[:, self.watched])
 
-    def repair(self, cells: np.ndarray, damage: Damage, *, blanks_only: bool, seed: int) -> np.ndarray:
+    def repair(
+        self, cells: np.ndarray, damage: Damage, *, blanks_only: bool, seed: int
+    ) -> np.ndarray:
         repaired = cells.copy()
         repaired[:, self.watched] = self.repairer.repair(
             cells[:, self.watched], damage, blanks_only=blanks_only, seed=seed
@@ -104,7 +108,9 @@ class Panel:
         shares[self.watched] += damage.new_blanks
         return self.importance * shares
 
-    def harm_by_column(self, cells: np.ndarray, repaired: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def harm_by_column(
+        self, cells: np.ndarray, repaired: np.ndarray, truth: np.ndarray
+    ) -> np.ndarray:
         """The accuracy lost on repaired rows when one column alone is put back as it came.
 
         `truth` holds each repaired row's class chances, of shape (n_rows, n_classes).

@@ -136,14 +136,18 @@ class Repairer:
         is_columnwise = bool(keeps_structure or not (moved & (gaps > _LEAST_GAP)).all())
         return Damage(blank, new_blanks, scores, gaps, moved, retained, is_columnwise)
 
-    def repair(self, cells: np.ndarray, damage: Damage, *, blanks_only: bool, seed: int) -> np.ndarray:
+    def repair(
+        self, cells: np.ndarray, damage: Damage, *, blanks_only: bool, seed: int
+    ) -> np.ndarray:
         """Fill new blanks, map moved margins back rank for rank, and redraw scrambled columns."""
         rng, blank, repaired = np.random.default_rng(seed), damage.blank, cells.copy()
         retained = np.ones(cells.shape[1]) if blanks_only else damage.retained
         for j in [] if blanks_only else np.flatnonzero(damage.moved):
             rows, margin = rng.permutation(np.flatnonzero(~blank[:, j])), self.margins[j]
             positions = (np.arange(len(rows)) + 0.5) * len(margin) / len(rows)
-            repaired[rows[np.argsort(cells[rows, j], kind="stable")], j] = margin[positions.astype(int)]
+            repaired[rows[np.argsort(cells[rows, j], kind="stable")], j] = margin[
+                positions.astype(int)
+            ]
         lost = blank & (rng.random(cells.shape) * blank.mean(axis=0) < damage.new_blanks)
         redrawn = lost | (retained < 1)
         rows = np.flatnonzero(redrawn.any(axis=1))

@@ -84,10 +84,12 @@ class ScoreSplits:
         if estimator is None:
             model, decisions = None, mixtures.decisions(probabilities)
         else:
-            model = deployed_model(estimator, batch)
+            model = deployed_model(estimator, batch, seed)
             answer = partial(predicted_classes, classes=classes)
             our_errors = probabilities.mean(axis=0).argmax(axis=0) != y
-            answers = unseen_answers(estimator, batch.take(rows), answer, y.__ne__, our_errors, seed)
+            answers = unseen_answers(
+                estimator, batch.take(rows), answer, y.__ne__, our_errors, seed
+            )
             if (answers == len(classes)).all():
                 raise ValueError(f"The estimator predicts none of y's classes, {classes.tolist()}.")
             panel.mimic(cells, answers, len(classes), seed)
@@ -226,7 +228,9 @@ class ScoreSplits:
             effect=max(vote.change, outside * is_out),
             features={
                 name: FeatureResult(named, part, None, part, "part of the loss")
-                for name, named, part in zip(self.names, is_named.tolist(), parts.tolist(), strict=True)
+                for name, named, part in zip(
+                    self.names, is_named.tolist(), parts.tolist(), strict=True
+                )
             },
             reason=reason,
             splits=self._split_results(reading, beta, vote),
@@ -236,7 +240,9 @@ class ScoreSplits:
             out_of_range=is_out,
         )
 
-    def _split_results(self, reading: Reading, beta: np.ndarray, vote: Vote) -> tuple[SplitResult, ...]:
+    def _split_results(
+        self, reading: Reading, beta: np.ndarray, vote: Vote
+    ) -> tuple[SplitResult, ...]:
         old, old_boundaries = self._describe(self.old)
         new, new_boundaries = self._describe(
             fit_gaussians(log_odds(reading.probabilities), reading.memberships)

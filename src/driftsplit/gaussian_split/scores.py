@@ -89,7 +89,9 @@ class Score:
         folds = score._folds(len(y), n_folds)
         for fold in range(n_folds):
             rows = folds != fold
-            score.learners.append(_learn(kind, X[rows][:, features], y[rows], n_classes, seed + fold))
+            score.learners.append(
+                _learn(kind, X[rows][:, features], y[rows], n_classes, seed + fold)
+            )
         return score
 
     def _folds(self, n_rows: int, n_folds: int) -> np.ndarray:
@@ -109,7 +111,7 @@ def _learn(kind: str, X: np.ndarray, y: np.ndarray, n_classes: int, seed: int) -
     if kind == "network":
         batch_size = min(200, -(-len(y) // 4))
         network = MLPClassifier(
-            (64,),
+            hidden_layer_sizes=(64,),
             alpha=0.01,
             batch_size=batch_size,
             learning_rate_init=0.01,

@@ -71,7 +71,9 @@ class Thresholds:
         for size in sizes:
             n_draws = n_resamples(settings.alpha)
             blocks = np.array_split(np.arange(n_draws), -(-n_draws * size // _ROWS_AT_ONCE))
-            null = np.vstack([changes(rng.integers(n_reference, size=(len(b), size))) for b in blocks])
+            null = np.vstack(
+                [changes(rng.integers(n_reference, size=(len(b), size))) for b in blocks]
+            )
             scale = np.quantile(np.abs(null), 0.9, axis=0) + _TINY
             factor = upper_limit(deciding_value(null / scale, settings.tau), settings.alpha)
             betas.append(np.maximum(factor * scale, 0) + _TINY)

@@ -1,0 +1,1 @@
+"""The baseline detectors, one method a file."""

@@ -1,0 +1,120 @@
+"""The population stability index of each column."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+from sklearn.utils import check_scalar
+
+from driftsplit.core.base import BaseDriftDetector
+from driftsplit.core.calibration import Evidence, judge_columns
+from driftsplit.core.counts import homogeneity, level_counts, level_tables, pool_small_shares
+from driftsplit.core.ranks import sorted_columns
+from driftsplit.core.result import DriftResult
+from driftsplit.core.schema import Batch
+from driftsplit.core.summary import Summary
+
+_PSEUDO_COUNT = 0.5
+
+
+class PSIDetector(BaseDriftDetector):
+    """The population stability index, sum((q - p) * log(q / p)), over each column's bins.
+
+    Numeric columns are cut at the reference's quantiles, with open ends and a bin for missing.
+    A value that fills a whole quantile gets a bin to itself. Categorical columns use their
+    levels. Every bin that is not empty in both samples gets half a row more.
+
+    With no drift, PSI is about (1/n + 1/m) times a chi-squared variable (Yurdakul 2018).
+    That fails on thin bins, so the p-value is `ChiSquaredDetector`'s on the same counts.
+
+    Parameters
+    ----------
+    n_bins : int, default=10
+    alpha : float, default=0.05
+    min_effect : float, default=0.25
+        The least PSI: the customary limit, reached by a shift of half a deviation.
+    ignore_features, categorical_features
+        See `BaseDriftDetector`.
+
+    Attributes
+    ----------
+    edges_ : list of ndarray
+        For each numeric column, the upper ends of all bins but the last.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from driftsplit import PSIDetector
+    >>> reference, batch = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> PSIDetector().fit(reference).detect(batch + [0, 0, 1]).drifted_features
+    [2]
+    """
+
+    def __init__(
+        self,
+        *,
+        n_bins: int = 10,
+        alpha: float = 0.05,
+        min_effect: float = 0.25,
+        ignore_features: Any = None,
+        categorical_features: Any = None,
+    ) -> None:
+        self.n_bins = n_bins
+        self.alpha = alpha
+        self.min_effect = min_effect
+        self.ignore_features = ignore_features
+        self.categorical_features = categorical_features
+
+    def _fit(self, reference: Batch) -> None:
+        check_scalar(self.n_bins, "n_bins", Integral, min_val=2)
+        self.edges_ = bin_edges(reference.numbers, self.n_bins)
+        self.counts_ = self._summarise(reference)
+
+    def _summarise(self, batch: Batch) -> tuple[np.ndarray, ...]:
+        return (*bin_counts(self.edges_, batch.numbers), *level_counts(self.schema_, batch))
+
+    def _test(self, summary: Summary) -> DriftResult:
+        tables = level_tables(self.schema_.tested_names, self.counts_, summary.value, summary)
+        evidence = [psi_evidence(name, table) for name, table in tables]
+        return judge_columns(evidence, self.alpha, self.min_effect)
+
+
+def bin_edges(numbers: np.ndarray, n_bins: int = 10) -> list[np.ndarray]:
+    """For each column, the upper ends of all bins but the last."""
+    return [_edges(values, n_bins) for values in sorted_columns(numbers)]
+
+
+def bin_counts(edges: list[np.ndarray], numbers: np.ndarray) -> list[np.ndarray]:
+    """Counts laid out like those of levels: the bins, none unseen, then missing."""
+    counts = []
+    for ends, values in zip(edges, sorted_columns(numbers), strict=True):
+        below = [[0], values.searchsorted(ends, "right"), [len(values), len(values), len(numbers)]]
+        cumulative = np.concatenate(below)
+        counts.append(cumulative[1:] - cumulative[:-1])
+    return counts
+
+
+def psi_evidence(column: Any, table: np.ndarray, weight: float = 1.0) -> Evidence:
+    """The index of a 2 × K table, whose effect is `weight` times the index."""
+    _, _, pvalue, tail_pvalue = homogeneity(table)
+    counts = pool_small_shares(table) + _PSEUDO_COUNT
+    sizes = counts.sum(axis=1, keepdims=True)
+    p, q = counts / sizes
+    index = float((q - p) @ np.log(q / p))
+
+    def threshold(level: float, min_effect: float) -> float:
+        return max((1 / sizes).sum() * chdtri(max(len(p) - 1, 1), level), min_effect / weight)
+
+    return Evidence(column, index, pvalue, weight * index, "PSI", threshold, tail_pvalue)
+
+
+def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:
+    if not values.size:
+        return values
+    quantiles = values[(np.arange(1, n_bins) * len(values) - 1) // n_bins]
+    edges, repeats = np.unique(quantiles, return_counts=True)
+    # Otherwise a constant column could fall without ever leaving its bin.
+    return np.union1d(edges, np.nextafter(edges[repeats > 1], -np.inf))
