@@ -11,8 +11,16 @@ from driftsplit.detectors.psi import PSIDetector
 from driftsplit.detectors.reconstruction import ReconstructionErrorDetector
 from driftsplit.detectors.student_teacher import StudentTeacherDetector
 from driftsplit.detectors.tabular import TabularDetector
+from driftsplit.files import load, save
 from driftsplit.gaussian_split.detector import GaussianSplitDetector
 from driftsplit.gaussian_split.result import GaussianSplitResult
+from driftsplit.monitoring.history import DriftHistory
+from driftsplit.monitoring.monitor import DriftError, DriftMonitor, DriftWarning
+from driftsplit.monitoring.pipeline import detect
+from driftsplit.monitoring.scan import scan
+from driftsplit.monitoring.stream import DriftStream
+from driftsplit.monitoring.time_calibrated import TimeCalibratedDetector
+from driftsplit.monitoring.transformed import TransformedDetector
 
 __version__ = "0.1.0"
 
@@ -20,7 +28,12 @@ __all__ = [
     "BaseDriftDetector",
     "ChiSquaredDetector",
     "D3Detector",
+    "DriftError",
+    "DriftHistory",
+    "DriftMonitor",
     "DriftResult",
+    "DriftStream",
+    "DriftWarning",
     "Evidence",
     "FeatureResult",
     "GaussianSplitDetector",
@@ -32,5 +45,11 @@ __all__ = [
     "StudentTeacherDetector",
     "Summary",
     "TabularDetector",
+    "TimeCalibratedDetector",
+    "TransformedDetector",
+    "detect",
     "judge_columns",
+    "load",
+    "save",
+    "scan",
 ]

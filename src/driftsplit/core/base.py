@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import repeat
@@ -59,7 +58,7 @@ def draw_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-class BaseDriftDetector(BaseEstimator, ABC):
+class BaseDriftDetector(BaseEstimator):
     """Base class of all detectors.
 
     A subclass supplies `_fit(batch)`, `_summarise(batch)` and `_test(summary)`. The base
@@ -109,17 +108,17 @@ class BaseDriftDetector(BaseEstimator, ABC):
         self.ignore_features = ignore_features
         self.categorical_features = categorical_features
 
-    @abstractmethod
     def _fit(self, reference: Batch) -> None:
         """Learn from the reference, and store the outcome in attributes that end in "_"."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _summarise(self, batch: Batch) -> Any:
         """Reduce rows to something that adds: an array, a `RowSample`, or a tuple of those."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _test(self, summary: Summary) -> DriftResult:
         """Compare `summary.value` with the reference."""
+        raise NotImplementedError
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -51,11 +51,11 @@ def seeded(estimator: Any, seed: int) -> Any:
     return model.set_params(**dict.fromkeys(unset, seed))
 
 
-def deployed_model(estimator: Any, reference: Batch, seed: int) -> Any:
+def deployed_model(estimator: Any, X: Any, y: Any, seed: int) -> Any:
     """The model inside a FrozenEstimator as it is; of anything else, a fitted clone."""
     if isinstance(estimator, FrozenEstimator):
         return estimator.estimator
-    return _fitted(estimator, reference, seed)
+    return seeded(estimator, seed).fit(X, y)
 
 
 def unseen_answers(
@@ -90,7 +90,9 @@ def unseen_answers(
         return answers
     try:
         held_out = _cross_fitted(model, reference, answer, seed)
-        training_error = error(answer(_fitted(model, reference, seed), reference.raw)).mean()
+        training_error = error(
+            answer(deployed_model(model, reference.raw, reference.y, seed), reference.raw)
+        ).mean()
     except (AttributeError, TypeError, ValueError, RuntimeError) as failure:
         if errors.mean() >= _FLAWLESS_RATIO * rival_errors.mean():
             return answers
@@ -110,15 +112,12 @@ def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:
     return bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)))
 
 
-def _fitted(estimator: Any, rows: Batch, seed: int) -> Any:
-    return seeded(estimator, seed).fit(rows.raw, rows.y)
-
-
 def _cross_fitted(estimator: Any, reference: Batch, answer: Answer, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(reference))
     folds = np.array_split(order, min(_FOLDS, len(order)))
     answers = []
     for fold in folds:
-        model = _fitted(estimator, reference.take(np.setdiff1d(order, fold)), seed)
+        others = reference.take(np.setdiff1d(order, fold))
+        model = deployed_model(estimator, others.raw, others.y, seed)
         answers.append(answer(model, reference.take(fold).raw))
     return np.concatenate(answers)[np.argsort(order)]

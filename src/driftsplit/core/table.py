@@ -80,7 +80,7 @@ class Table:
     def native(self, names: Sequence[Any]) -> Any:
         """The caller's own container, cut down to these columns in this order."""
         if self.frame is None:
-            return self.array
+            return self.array if names == self.names else self.array[:, list(names)]
         return (self.frame if names == self.names else self.frame.select(names)).to_native()
 
     @cached_property
@@ -95,10 +95,9 @@ class Table:
 
     def numbers(self, names: Sequence[Any]) -> np.ndarray:
         """Columns that are stored as numbers, as float64 with NaN for missing. May be a view."""
-        if self.frame is None:
-            chosen = self.array if names == self.names else self.array[:, list(names)]
-            return chosen.astype(float, copy=False)
         native = self.native(names)
+        if self.frame is None:
+            return native.astype(float, copy=False)
         if self.frame.implementation.is_pandas_like():
             return native.to_numpy(dtype=float, na_value=np.nan)
         return nw.from_native(native).to_numpy().astype(float, copy=False)

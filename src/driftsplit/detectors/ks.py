@@ -22,6 +22,7 @@ from driftsplit.core.summary import Summary
 
 # SciPy's own limit for the exact distribution.
 _LARGEST_EXACT = 10_000
+_SMALL_SAMPLE = 50
 _MOST_PIECES = 32
 
 
@@ -79,8 +80,9 @@ class KSDetector(BaseDriftDetector):
     ----------
     alpha : float, default=0.05
     min_effect : float, default=0.05
-        The least gap. A shift of an eighth of a deviation makes a gap of 0.05. A column below it
-        cannot alarm, and gets the large-sample p-value; every other gets SciPy's.
+        The least gap. A shift of an eighth of a deviation makes a gap of 0.05. With 0, or a
+        sample of up to 50 rows, p-values are those of ``scipy.stats.ks_2samp``. Otherwise they
+        are Kolmogorov's large-sample ones, which are slightly higher and far quicker.
     ignore_features, categorical_features
         See `BaseDriftDetector`.
 
@@ -127,7 +129,7 @@ def ks_evidence(
 
 def _test_values(known: np.ndarray, values: np.ndarray, min_effect: float) -> tuple[float, float]:
     gap, n, m = ks_gap(known, values), len(known), len(values)
-    if gap < min_effect or max(n, m) > _LARGEST_EXACT:
+    if (min_effect and min(n, m) > _SMALL_SAMPLE) or max(n, m) > _LARGEST_EXACT:
         return gap, _approximate_pvalue(gap, n, m, min_effect)
     # SciPy warns when it falls back on the large-sample formula, which is what we want too.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -144,10 +146,8 @@ def _test_counts(known: np.ndarray, counts: np.ndarray, min_effect: float) -> tu
 
 
 def _approximate_pvalue(gap: float, n: int, m: int, min_effect: float) -> float:
-    pvalue = ks_limit_pvalue(gap, n, m)
-    # SciPy's sum is slow on large samples, and pointless where even the limit is next to 0.
-    if gap < min_effect or pvalue < 1e-100:
-        return pvalue
+    if min_effect and min(n, m) > _SMALL_SAMPLE:
+        return ks_limit_pvalue(gap, n, m)
     return stats.kstwo.sf(gap, round(n * m / (n + m)))
 
 

@@ -115,7 +115,7 @@ class StudentTeacherDetector(BaseDriftDetector):
             def error(outputs: np.ndarray) -> np.ndarray:
                 return ((outputs - targets[rows]) ** 2).sum(axis=1)
 
-            self.model_ = deployed_model(self.estimator, reference, seed)
+            self.model_ = deployed_model(self.estimator, reference.raw, reference.y, seed)
             sample = reference.take(rows)
             answers = unseen_answers(
                 self.estimator, sample, self._answer, error, error(answers), seed

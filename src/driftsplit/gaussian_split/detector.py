@@ -18,7 +18,7 @@ from driftsplit.gaussian_split.result import GaussianSplitResult, Split
 from driftsplit.gaussian_split.score_splits import ScoreSplits
 from driftsplit.gaussian_split.vote import Settings
 
-_N_SPLITS = {"scores": 9, "features": 50}
+_N_SPLITS = {"scores": 10, "features": 50}
 # In deviations: a smaller move shifts under a tenth of the rows across a boundary.
 _LEAST_MOVE = 0.25
 _MOST_CLASSES = 200
@@ -43,7 +43,7 @@ class GaussianSplitDetector(BaseDriftDetector):
     estimator : classifier, optional
         The deployed model, which makes the verdict specific to it. In a `FrozenEstimator` it
         is used as it is; otherwise a clone is fitted. Only for splits on scores.
-    tolerance : float, default=0.025
+    tolerance : float, default=0.03
         The loss of accuracy to ignore. Only for splits on scores.
     scoring : {"accuracy", "balanced_accuracy"}, default="accuracy"
         What `tolerance` and `estimated_loss` measure. Balanced accuracy makes a rare class
@@ -51,7 +51,7 @@ class GaussianSplitDetector(BaseDriftDetector):
     tau : float, default=0.25
         The share of drifting splits that raises an alarm.
     n_splits : int, optional
-        By default 9 on scores and 50 on features.
+        By default 10 on scores and 50 on features.
     alpha : float, default=0.05
         The chance of a false alarm.
     min_effect : float, optional
@@ -98,7 +98,7 @@ class GaussianSplitDetector(BaseDriftDetector):
         split_on: str = "scores",
         thresholds: str = "calibrated",
         estimator: Any = None,
-        tolerance: float = 0.025,
+        tolerance: float = 0.03,
         scoring: str = "accuracy",
         tau: float = 0.25,
         n_splits: int | None = None,

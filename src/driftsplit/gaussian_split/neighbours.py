@@ -13,7 +13,9 @@ _PROBES = 1000
 _NEAR = 3
 # In deviations. It keeps tied rows, at distance 0, from making ratios meaningless.
 _LEAST_DISTANCE = 0.01
-_STRANGE_AREA = 0.07
+# The least AUC above 0.5, for the distance in local spacings and for the plain distance.
+# A selection from a sparse region raises the second, so its limit is higher.
+_STRANGE_AREAS = (0.07, 0.15)
 # Keeping an eighth of the population crowds it eightfold.
 _CROWDED = 8.0
 
@@ -57,7 +59,7 @@ class Neighbours:
         return neighbours
 
     def _place(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's distance in local spacings; by class, the pairs of rows that share an
+        """Each row's distance, in local spacings and plain; by class, the pairs of rows that share an
         anchor, and the number of rows."""
         nearest, distances = _nearest(features * self.weights, self.anchors, _NEAR)
         hits = np.bincount(nearest.ravel(), minlength=len(self.anchors))
@@ -65,7 +67,11 @@ class Neighbours:
             np.bincount(self.labels, hits * (hits - 1.0)),
             np.bincount(self.labels, hits),
         )
-        return distances[:, 0] / self.spacing[nearest[:, 0]], pairs, counts
+        return (
+            np.stack([distances[:, 0] / self.spacing[nearest[:, 0]], distances[:, 0]]),
+            pairs,
+            counts,
+        )
 
     def look_altered(self, features: np.ndarray) -> bool:
         """Whether rows lie off the reference, or crowd a spot more than a selection would.
@@ -73,7 +79,7 @@ class Neighbours:
         Crowding is counted within classes, so that new class shares do not look like it.
         """
         strangeness, pairs, counts = self._place(features)
-        area, noise = auc(self.usual_strangeness, strangeness)
+        areas, noise = np.transpose(list(map(auc, self.usual_strangeness, strangeness)))
         expected_pairs = (self.usual_crowding * counts**2).sum()
-        is_strange = area - 0.5 > max(_STRANGE_AREA, 2.5 * noise)
+        is_strange = (areas - 0.5 > np.maximum(_STRANGE_AREAS, 2.5 * noise)).any()
         return bool(is_strange or pairs.sum() > _CROWDED * (expected_pairs + 2))

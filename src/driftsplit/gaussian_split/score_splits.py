@@ -84,7 +84,7 @@ class ScoreSplits:
         if estimator is None:
             model, decisions = None, mixtures.decisions(probabilities)
         else:
-            model = deployed_model(estimator, batch, seed)
+            model = deployed_model(estimator, batch.raw, batch.y, seed)
             answer = partial(predicted_classes, classes=classes)
             our_errors = probabilities.mean(axis=0).argmax(axis=0) != y
             answers = unseen_answers(

@@ -12,8 +12,10 @@ from sklearn.neural_network import MLPClassifier
 from driftsplit.core.learners import Forest, Network
 
 # Unlike learners fail in unlike ways, and the deployed model may be of either kind.
-KINDS = ("forest", "network", "extra trees")
-_FEATURE_SHARE = 0.9
+# Networks stay under a quarter of the vote: alone, they would alarm on any extrapolation.
+KINDS = ("forest", "network", "extra trees", "forest", "extra trees")
+# Trees also draw their features anew at every node.
+_FEATURE_SHARE = 0.95
 _MOST_COLUMNS = 256
 _SHADOWS = 8
 _TREES = 12

@@ -1,0 +1,5 @@
+"""Saving and loading without pickle."""
+
+from driftsplit.files.archive import load, save
+
+__all__ = ["load", "save"]

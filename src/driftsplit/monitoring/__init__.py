@@ -1,0 +1,1 @@
+"""Detectors at work: in pipelines, over time and on streams."""

@@ -1,0 +1,238 @@
+"""Rows as they come."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from driftsplit.core.base import all_or_nothing, check_choice
+from driftsplit.core.columns import parse_numbers
+from driftsplit.core.labels import Labels
+from driftsplit.core.model import class_positions, deployed_model, predicted_classes
+from driftsplit.core.result import DriftResult, make_frame
+from driftsplit.core.summary import NO_ROWS, Summary
+from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.detectors.student_teacher import StudentTeacherDetector
+from driftsplit.monitoring.signals import SignalWatch, build_method, method_spec
+from driftsplit.monitoring.wrapper import fresh
+
+_STEPS_PER_WINDOW = 4
+# A change near the detection limit comes and goes. This many quiet windows end it.
+_QUIET_WINDOWS = 5
+
+
+@dataclass(frozen=True)
+class StreamAlarm:
+    """An alarm, raised when the stream had seen `row` rows."""
+
+    row: int
+    result: DriftResult
+
+
+class DriftStream(BaseEstimator):
+    """Watch rows as they come, with false alarms set as a mean run length.
+
+    The latest `window` rows are judged four times a window, at a level that keeps the mean
+    distance between false alarms above `run_length`. After an alarm the stream stays silent
+    until five windows in a row have been quiet, so one change is one alarm.
+
+    With `method`, one number a row goes to a detector of river's instead.
+
+    Parameters
+    ----------
+    detector : detector, optional
+        By default `TabularDetector`. Its own `alpha` is replaced. If neighbouring rows are
+        alike, wrap it in `TimeCalibratedDetector`.
+    run_length : int, default=10_000
+        The least mean number of rows between false alarms.
+    window : int, default=200
+        A longer window sees smaller changes, later.
+    method : river detector or name, optional
+        "ADWIN", "DDM", "EDDM", "KSWIN" or "PageHinkley" (river extra).
+    signal : {"error", "disagreement", "proxy"}, default="error"
+        What `method` watches: the errors of `estimator` on rows that come with labels; the
+        disagreement in a `StudentTeacherDetector`; or numbers of your own, passed as `X`.
+        Rows with no label or value are passed over.
+    estimator : estimator, optional
+        The deployed model, for the error and as the teacher.
+
+    Attributes
+    ----------
+    n_rows_ : int
+        Rows seen since `fit`.
+    alarms_ : list of StreamAlarm
+    in_drift_ : bool
+        Whether the change behind the last alarm still lasts. With `method` it is always False,
+        since the signal's new level becomes the norm.
+
+    Examples
+    --------
+    >>> from driftsplit import DriftStream, KSDetector
+    >>> from driftsplit.datasets import make_stream
+    >>> X, y, is_drifted = make_stream("real", n_rows=6000, start=0.5, random_state=0)
+    >>> stream = DriftStream(KSDetector()).fit(X[:2000])
+    >>> [alarm.row for row in X[2000:] for alarm in stream.update(row)]
+    [1100]
+    """
+
+    def __init__(
+        self,
+        detector: Any = None,
+        *,
+        run_length: int = 10_000,
+        window: int = 200,
+        method: Any = None,
+        signal: str = "error",
+        estimator: Any = None,
+    ) -> None:
+        self.detector = detector
+        self.run_length = run_length
+        self.window = window
+        self.method = method
+        self.signal = signal
+        self.estimator = estimator
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the reference, and start the stream anew."""
+        check_scalar(self.window, "window", Integral, min_val=20)
+        check_scalar(self.run_length, "run_length", Integral, min_val=self.window)
+        self.step_ = self.window // _STEPS_PER_WINDOW
+        level = self.step_ / self.run_length
+        self.n_rows_, self.in_drift_, self.n_quiet_ = 0, False, 0
+        self.alarms_: list[StreamAlarm] = []
+        self.blocks_: list[Summary] = []
+        self.filling_ = NO_ROWS
+        self.watch_: SignalWatch | None = None
+        if self.method is None:
+            if self.estimator is not None:
+                raise ValueError(
+                    "estimator is for a river method. Give it to the detector instead."
+                )
+            self.detector_ = _at_level(fresh(self.detector), level).fit(X, y)
+            self.detector_.summarise(iter(()))  # Refuses a reference that is too small.
+            return self
+        check_choice(self.signal, "signal", ("error", "disagreement", "proxy"))
+        spec = method_spec(self.method)
+        build_method(*spec)
+        self.watch_ = SignalWatch(*spec, self.window, self.step_, level, self.signal == "error")
+        self.watch_.values = self._fit_signal(X, y).tolist()
+        return self
+
+    def _fit_signal(self, X: Any, y: Any) -> np.ndarray:
+        """Prepare the signal, and return its values on the reference."""
+        if self.signal == "proxy":
+            values = self._signal(X, y)
+            return values[~np.isnan(values)]
+        if self.signal == "disagreement":
+            default = StudentTeacherDetector(estimator=self.estimator, random_state=0)
+            self.detector_ = fresh(default if self.detector is None else self.detector)
+            if not isinstance(self.detector_, StudentTeacherDetector):
+                raise ValueError('signal="disagreement" needs a StudentTeacherDetector.')
+            self.detector_.fit(X, y).summarise(iter(()))
+            return self.detector_.signals_[0].values
+        if self.estimator is None or y is None:
+            raise ValueError('signal="error" needs an estimator, and labels.')
+        labels = Labels(y)
+        self.classes_ = None if labels.is_continuous else labels.classes()[0]
+        self.model_ = deployed_model(self.estimator, X, y, seed=0)
+        # The model may have been trained on these rows, so the stream's own set the norm.
+        return np.empty(0)
+
+    def _signal(self, X: Any, y: Any) -> np.ndarray:
+        if self.signal == "disagreement":
+            return self.detector_.disagreement(X)
+        source = X if self.signal == "proxy" else y
+        if source is None:
+            return np.full(count_rows(X), np.nan)
+        table = Table([source] if np.ndim(source) == 0 else source, one_column=True)
+        if len(table.names) != 1:
+            raise ValueError(f"A signal is one number a row, got {len(table.names)} columns.")
+        if self.signal == "proxy":
+            return parse_numbers(table, table.names[0])
+        if table.n_rows != count_rows(X):
+            raise ValueError(f"X has {count_rows(X)} rows, but y has {table.n_rows} labels.")
+        if self.classes_ is None:
+            return np.abs(np.ravel(self.model_.predict(X)) - parse_numbers(table, table.names[0]))
+        codes, distinct = table.factorize(table.names[0])
+        truth = np.append(class_positions(np.array(distinct), self.classes_), -1)[codes]
+        return np.where(
+            truth < 0, np.nan, predicted_classes(self.model_, X, self.classes_) != truth
+        )
+
+    def update(self, X: Any, y: Any = None) -> list[StreamAlarm]:
+        """Take rows, and return the alarms that they raise. Bad rows change nothing.
+
+        Parameters
+        ----------
+        X : table, or one row as a dict or a flat sequence
+        y : labels, optional
+        """
+        check_is_fitted(self)
+        n_before = len(self.alarms_)
+        if self.watch_ is None or self.signal != "proxy":
+            X = self._as_rows(X)
+        if self.watch_ is None:
+            self._update_windows(X, [y] if np.isscalar(y) else y)
+        else:
+            for value in self._signal(X, y).tolist():
+                self.n_rows_ += 1
+                if not np.isnan(value) and (result := self.watch_.add(value)):
+                    self.alarms_.append(StreamAlarm(self.n_rows_, result))
+        return self.alarms_[n_before:]
+
+    def _as_rows(self, X: Any) -> Any:
+        width = getattr(getattr(self, "detector_", None) or self.model_, "n_features_in_", None)
+        if isinstance(X, Mapping) or (is_pandas_series(X) and width not in (None, 1)):
+            return make_frame({name: [value] for name, value in X.items()}, None)
+        is_flat = isinstance(X, list | tuple | np.ndarray) and len(X) and np.ndim(X[0]) == 0
+        if is_flat and width not in (None, 1):
+            return X[None] if isinstance(X, np.ndarray) else [X]
+        return X
+
+    def _update_windows(self, X: Any, y: Any) -> None:
+        room, n_rows = self.step_ - self.filling_.n_rows, count_rows(X)
+        ends = [0, *range(room, n_rows, self.step_), n_rows]
+        parts = [slice(start, end) for start, end in pairwise(ends)]
+        summaries = [
+            self.detector_.summarise(take_rows(X, part), take_rows(y, part)) for part in parts
+        ]
+        for summary in summaries:
+            self.filling_ += summary
+            self.n_rows_ += summary.n_rows
+            if self.filling_.n_rows == self.step_:
+                self.blocks_ = [*self.blocks_, self.filling_][-_STEPS_PER_WINDOW:]
+                self.filling_ = NO_ROWS
+                self._judge(sum(self.blocks_, NO_ROWS))
+
+    def _judge(self, window: Summary) -> None:
+        if window.n_rows < self.detector_.min_batch_size:
+            return
+        result = self.detector_.detect(window)
+        if result.drift and not self.in_drift_:
+            self.alarms_.append(StreamAlarm(self.n_rows_, result))
+        self.n_quiet_ = 0 if result.drift else self.n_quiet_ + 1
+        lasts = self.in_drift_ and self.n_quiet_ < _QUIET_WINDOWS * _STEPS_PER_WINDOW
+        self.in_drift_ = result.drift or lasts
+
+
+def _at_level(detector: Any, level: float) -> Any:
+    """Set `alpha` on a detector and on those inside it."""
+    if hasattr(detector, "detector"):
+        detector.set_params(detector=_at_level(fresh(detector.detector), level))
+    if "alpha" in detector.get_params(deep=False):
+        detector.set_params(alpha=level)
+    elif not hasattr(detector, "detector"):
+        raise ValueError(
+            f"{type(detector).__name__} needs an alpha parameter to hold a run length."
+        )
+    return detector

@@ -1,0 +1,50 @@
+"""What the objects that hold a detector have in common."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from driftsplit.core.base import BaseDriftDetector
+from driftsplit.core.result import DriftResult
+from driftsplit.detectors.tabular import TabularDetector
+
+
+def fresh(detector: Any) -> Any:
+    """An unfitted copy of a detector, or the default one."""
+    return TabularDetector() if detector is None else clone(detector)
+
+
+def inherit_tags(tags: Tags, detector: Any) -> Tags:
+    """A holder accepts the input that its detector does, and needs labels if that does."""
+    inner = get_tags(TabularDetector() if detector is None else detector)
+    tags.input_tags, tags.target_tags.required = inner.input_tags, inner.target_tags.required
+    return tags
+
+
+class WrappedDetector(BaseDriftDetector):
+    """A detector whose summaries are those of the fitted `detector_` inside it."""
+
+    detector: Any
+    detector_: Any
+
+    def _adopt(self, detector: Any) -> None:
+        self.detector_, self.n_reference_ = detector, detector.n_reference_
+        self.min_batch_size = detector.min_batch_size
+        self.min_reference_size = detector.min_reference_size
+
+    def _revise(self, result: DriftResult) -> DriftResult:
+        return result
+
+    def detect(self, X: Any, y: Any = None) -> DriftResult:
+        """Judge a batch, an iterator of chunks or a `Summary`. The detector does not change."""
+        check_is_fitted(self)
+        result = self._revise(self.detector_.detect(self._judgeable(X, y)))
+        return replace(result, detector=f"{type(self).__name__}({result.detector})")
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_tags(super().__sklearn_tags__(), self.detector)
