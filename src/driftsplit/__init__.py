@@ -11,6 +11,13 @@ from driftsplit.detectors.psi import PSIDetector
 from driftsplit.detectors.reconstruction import ReconstructionErrorDetector
 from driftsplit.detectors.student_teacher import StudentTeacherDetector
 from driftsplit.detectors.tabular import TabularDetector
+from driftsplit.display import (
+    ColumnDisplay,
+    HeatmapDisplay,
+    RankingDisplay,
+    SplitDisplay,
+    TimelineDisplay,
+)
 from driftsplit.files import load, save
 from driftsplit.gaussian_split.detector import GaussianSplitDetector
 from driftsplit.gaussian_split.result import GaussianSplitResult
@@ -27,6 +34,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BaseDriftDetector",
     "ChiSquaredDetector",
+    "ColumnDisplay",
     "D3Detector",
     "DriftError",
     "DriftHistory",
@@ -38,14 +46,18 @@ __all__ = [
     "FeatureResult",
     "GaussianSplitDetector",
     "GaussianSplitResult",
+    "HeatmapDisplay",
     "KSDetector",
     "PSIDetector",
+    "RankingDisplay",
     "ReconstructionErrorDetector",
     "RowSample",
+    "SplitDisplay",
     "StudentTeacherDetector",
     "Summary",
     "TabularDetector",
     "TimeCalibratedDetector",
+    "TimelineDisplay",
     "TransformedDetector",
     "detect",
     "judge_columns",

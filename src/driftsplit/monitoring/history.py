@@ -44,6 +44,11 @@ class Window:
     def drifted_features(self) -> list[Any]:
         return [] if self.result is None else self.result.drifted_features
 
+    def effect(self, column: Any) -> float:
+        """A column's effect, if it is behind an alarm in this window, and otherwise 0."""
+        feature = None if self.result is None else self.result.features.get(column)
+        return feature.effect if feature is not None and feature.drift else 0.0
+
 
 def time_label(value: Any, name: Any) -> str:
     """A window's start as people would say it."""

@@ -162,9 +162,9 @@ def scan(
         return history
     profiles = []
     for name in history.drifted_features[:_COLUMNS_PROFILED]:
-        i, worst = _worst_window(history, name)
+        i = int(np.argmax([window.effect(name) for window in history]))
         samples = reference_rows(cuts[i]).X, rows.take(cuts[i].rows).X
-        profiles.append((worst, ColumnProfile.of(*samples, name)))
+        profiles.append((history[i], ColumnProfile.of(*samples, name)))
     return replace(history, profiles=tuple(profiles))
 
 
@@ -236,16 +236,6 @@ def _refit(detector: Any, rows: Rows) -> Any:
     if isinstance(detector, TimeCalibratedDetector):
         return detector.with_reference(rows.X, rows.y)
     return fresh(detector).fit(rows.X, rows.y)
-
-
-def _worst_window(history: DriftHistory, name: Any) -> tuple[int, Window]:
-    effects = {
-        i: window.result.features[name].effect
-        for i, window in enumerate(history)
-        if window.result is not None and name in window.drifted_features
-    }
-    worst = max(effects, key=effects.__getitem__)
-    return worst, history[worst]
 
 
 def _counted(cuts: list[Cut], show: bool) -> Iterator[Cut]:
