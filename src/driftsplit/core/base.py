@@ -93,6 +93,8 @@ class BaseDriftDetector(BaseEstimator):
     #: The fewest rows, in the batch and in the reference, on which a verdict is given.
     min_batch_size = 10
     min_reference_size = 20
+    #: Whether `detect` needs the batch's labels.
+    needs_batch_labels = False
     _kinds: tuple[str, ...] = ("numeric", "categorical")
 
     def __init__(
@@ -189,6 +191,11 @@ class BaseDriftDetector(BaseEstimator):
         table = Table(X, one_column=self.n_features_in_ == 1)
         if not table.n_rows:
             return NO_ROWS
+        if y is None and self.needs_batch_labels:
+            raise ValueError(
+                f"{type(self).__name__} needs the batch's labels: call detect(X, y). Without "
+                "them, use GaussianSplitDetector."
+            )
         batch = self.schema_.read(table, _check_labels(table, y))
         unseen = {name: commonest(counts) for name, counts in batch.unseen.items()}
         extra = tuple(self.schema_.extra_columns(table))

@@ -15,6 +15,7 @@ import numpy as np
 from driftsplit.core.table import Table
 
 _DATE_TEXT = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
+_FRACTION_TEXT = re.compile(r"-?\d+(\.\d+|(\.\d+)?e-\d+)")
 _NUMBER = Real | Decimal | dt.timedelta | np.bool_
 _BOOLEAN_SPELLINGS = {"True": ("1", "true", "TRUE"), "False": ("0", "false", "FALSE")}
 # In fewer rows, a real category can be all distinct by chance.
@@ -25,9 +26,8 @@ _ROWS_SEARCHED_FOR_TIES = 20_000
 
 def level_name(value: Any) -> str:
     """The text that identifies a level, so that 1, 1.0 and "1" are the same level."""
-    if isinstance(value, float | np.floating):
-        # float32 holds seven digits, so its 0.1 gets the same name as float64's.
-        return str(int(value)) if float(value).is_integer() else f"{value:.7g}"
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
     return str(value)
 
 
@@ -52,6 +52,9 @@ class Levels:
 
     def __post_init__(self) -> None:
         self._code_of = {level: code for code, level in enumerate(self.levels)}
+        fractions = list(filter(_FRACTION_TEXT.fullmatch, self.levels))
+        copies = _rounded(np.array(fractions, dtype=float)).tolist()
+        self._code_of_copy = dict(zip(copies, map(self._code_of.__getitem__, fractions), strict=True))
         if self._code_of.keys() <= _BOOLEAN_SPELLINGS.keys():
             for code, level in enumerate(self.levels):
                 self._code_of |= dict.fromkeys(_BOOLEAN_SPELLINGS[level], code)
@@ -62,12 +65,20 @@ class Levels:
         names = [level_name(value) for value in distinct]
         unseen_code = self.unseen_code
         recode = np.array([*(self._code_of.get(n, unseen_code) for n in names), self.missing_code])
+        for code in np.flatnonzero(recode == unseen_code).tolist():
+            if isinstance(distinct[code], float):
+                recode[code] = self._float32_twin(distinct[code])
         unseen: Counter[str] = Counter()
         if (new := np.flatnonzero(recode == unseen_code)).size:
             counts = np.bincount(codes + 1)[1:]
             for code in new.tolist():
                 unseen[names[code]] += int(counts[code])
         return recode.astype(np.int32)[codes], unseen
+
+    def _float32_twin(self, value: float) -> int:
+        """The code of the level that is this number's float32 copy, or whose copy it is."""
+        as_copy = self._code_of.get(level_name(_rounded(np.array(value)).item()))
+        return self._code_of_copy.get(value, self.unseen_code) if as_copy is None else as_copy
 
 
 @dataclass

@@ -84,7 +84,9 @@ class RowSample:
         left, right = self.rows, other.rows
         if n_seen > self.cap:
             rng = np.random.default_rng([self.seed, self.n_seen, other.n_seen])
-            n_left = np.count_nonzero(rng.choice(n_seen, self.cap, replace=False) < self.n_seen)
+            # NumPy's draw takes under a billion rows, and beyond that only their ratio matters.
+            shrink = 1 + n_seen // 10**9
+            n_left = rng.hypergeometric(self.n_seen // shrink, other.n_seen // shrink, self.cap)
             left = rng.choice(left, n_left, replace=False)
             right = rng.choice(right, self.cap - n_left, replace=False)
         return RowSample(np.concatenate([left, right]), n_seen, self.cap, self.seed)

@@ -157,9 +157,13 @@ class StudentTeacherDetector(BaseDriftDetector):
         ]
 
     def _forest(self, kind: Any, features: np.ndarray, targets: np.ndarray) -> Any:
+        # Extra trees are quick, and need to see every feature in order to pass over noise.
+        n_tried = (
+            features.shape[1] if kind is ExtraTreesRegressor else max(features.shape[1] // 3, 5)
+        )
         forest = kind(
             24,
-            max_features=min(max(-(-features.shape[1] // 3), 3), features.shape[1], 32),
+            max_features=min(n_tried, features.shape[1], 32),
             min_samples_leaf=3,
             max_depth=14,
             random_state=self.seed_,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
@@ -194,4 +195,6 @@ class DriftMonitor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
 def _shallow_copy(X: Any) -> Any:
     # set_output renames the columns of the frame that it is handed, in place.
-    return X.copy(deep=False) if is_pandas_dataframe(X) else X
+    if is_pandas_dataframe(X):
+        return X.copy(deep=False)
+    return X if hasattr(X, "__len__") else np.asarray(X)

@@ -80,12 +80,10 @@ class TimeCalibratedDetector(WrappedDetector):
         if self.window is not None:
             check_scalar(self.window, "window", Integral, min_val=1)
         self._fit_detector(X, y)
-        smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
         self.n_reference_ = n_rows = count_rows(X if hasattr(X, "__len__") else np.asarray(X))
-        self.min_reference_size = max(_FOLDS * smallest, 3 * self.min_reference_size)
         if n_rows < self.min_reference_size:
             return self
-        self.sizes_ = self._sizes(smallest, n_rows // _FOLDS)
+        self.sizes_ = self._sizes(max(_SMALLEST_WINDOW, self.min_batch_size), n_rows // _FOLDS)
         effects: list[list[dict[Any, float]]] = [[] for _ in self.sizes_]
         for stretch in np.array_split(np.arange(n_rows), _FOLDS):
             for found, more in zip(effects, self._held_out_effects(X, y, stretch), strict=True):
@@ -99,6 +97,11 @@ class TimeCalibratedDetector(WrappedDetector):
         limits = np.maximum.accumulate(limits[::-1])[::-1]
         self.limits_ = dict(zip(names, limits.T, strict=True))
         return self
+
+    @property
+    def min_reference_size(self) -> int:  # type: ignore[override]
+        smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
+        return max(_FOLDS * smallest, 3 * self._inner.min_reference_size)
 
     def _fit_detector(self, X: Any, y: Any) -> None:
         self._adopt(fresh(self.detector).fit(X, y))

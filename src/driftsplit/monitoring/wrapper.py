@@ -34,8 +34,22 @@ class WrappedDetector(BaseDriftDetector):
 
     def _adopt(self, detector: Any) -> None:
         self.detector_, self.n_reference_ = detector, detector.n_reference_
-        self.min_batch_size = detector.min_batch_size
-        self.min_reference_size = detector.min_reference_size
+
+    @property
+    def _inner(self) -> Any:
+        return TabularDetector() if self.detector is None else self.detector
+
+    @property
+    def min_batch_size(self) -> int:  # type: ignore[override]
+        return self._inner.min_batch_size
+
+    @property
+    def min_reference_size(self) -> int:  # type: ignore[override]
+        return self._inner.min_reference_size
+
+    @property
+    def needs_batch_labels(self) -> bool:  # type: ignore[override]
+        return self._inner.needs_batch_labels
 
     def _revise(self, result: DriftResult) -> DriftResult:
         return result
