@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -23,11 +24,21 @@ _DETECTORS = {
     "student": ds.StudentTeacherDetector(random_state=0),
     "scores": ds.GaussianSplitDetector(n_splits=4, random_state=0),
     "features": ds.GaussianSplitDetector(split_on="features", random_state=0),
+    "summary": ds.SummaryStatisticDetector(),
+    "mmd": ds.MMDDetector(random_state=0),
+    "quanttree": ds.QuantTreeDetector(random_state=0),
+    "ball": ds.EnclosingBallDetector(random_state=0),
+    "prediction": ds.PredictionDriftDetector(random_state=0),
+    "tsdd": ds.TaskSensitiveDetector(random_state=0),
+    "performance": ds.PerformanceDetector(random_state=0),
+    "concept": ds.ConceptShiftDetector(random_state=0),
 }
-ALL = list(_DETECTORS)
+LATE = ["performance", "concept"]
+EVERY = list(_DETECTORS)
+ALL = [name for name in EVERY if name not in LATE]
 NUMERIC = [name for name in ALL if name != "chi2"]
-CATEGORICAL = [name for name in ALL if name != "ks"]
-LABELLED = ["student", "scores", "features"]
+CATEGORICAL = [name for name in ALL if name not in ("ks", "summary")]
+LABELLED = ["student", "scores", "features", "prediction", "tsdd"]
 
 CONTAINERS = {
     "pandas": lambda frame: frame.set_axis([f"r{i % 7}" for i in range(len(frame))]),
@@ -40,6 +51,8 @@ CONTAINERS = {
 
 
 def make(name, **parameters):
+    if name == "tsdd":
+        pytest.importorskip("torch")
     return clone(_DETECTORS[name]).set_params(**parameters)
 
 

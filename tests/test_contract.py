@@ -29,13 +29,22 @@ VARIANTS = [
     ds.ReconstructionErrorDetector(method="autoencoder"),
     ds.D3Detector(LogisticRegression(), min_effect=0.2),
     ds.TabularDetector(overrides={0: "psi"}),
+    ds.PerformanceDetector(estimator=LogisticRegression()),
+    ds.PredictionDriftDetector(estimator=LogisticRegression()),
+    ds.TimeCalibratedDetector(ds.PerformanceDetector(), window=100),
     ds.TransformedDetector(PCA(2), ds.KSDetector()),
     ds.TimeCalibratedDetector(ds.D3Detector(), window=100),
 ]
 
 
+def skip_without_torch(estimator):
+    if isinstance(estimator, ds.TaskSensitiveDetector | ds.VariationalAutoencoder):
+        pytest.importorskip("torch")
+
+
 @pytest.mark.parametrize("detector", EXPORTED + VARIANTS, ids=repr)
 def test_contract(detector):
+    skip_without_torch(detector)
     check_detector(detector)
 
 
@@ -48,9 +57,11 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore::driftsplit.DriftWarning")
 @parametrize_with_checks(
-    [*EXPORTED, VARIANTS[0], ds.DriftMonitor()], expected_failed_checks=expected_failures
+    [*EXPORTED, VARIANTS[0], ds.DriftMonitor(), ds.VariationalAutoencoder(n_epochs=1)],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):
+    skip_without_torch(estimator)
     check(estimator)
 
 

@@ -1,6 +1,7 @@
 """The tables that users really hold, through every detector that takes them."""
 
 import datetime as dt
+import gc
 import json
 import tracemalloc
 from decimal import Decimal
@@ -47,7 +48,8 @@ def test_a_mixed_frame_needs_no_set_up(name):
     result = fitted(name).detect(BATCH)
     assert not result.drift
     assert {*result.features, *result.skipped} == set(X)
-    skipped = {"ks": {"plan", "region", "active"}, "chi2": set(NUMBERS)}.get(name, set())
+    levels = {"plan", "region", "active"}
+    skipped = {"ks": levels, "summary": levels, "chi2": set(NUMBERS)}.get(name, set())
     assert set(result.skipped) == skipped
 
 
@@ -163,9 +165,9 @@ def test_every_spelling_of_missing_is_the_same(name):
 @pytest.mark.parametrize("wild", [np.inf, -np.inf, 9e9, 1e300])
 def test_one_wild_value_is_no_alarm_and_blinds_nothing(name, wild):
     def spoil(frame):
-        return frame.assign(income=frame["income"].mask(frame.index == 5, wild))
+        return frame.assign(income=frame["income"].mask(frame.index == 105, wild))
 
-    assert not fitted(name).detect(spoil(BATCH)[:100]).drift
+    assert not fitted(name).detect(spoil(BATCH)[100:200]).drift
     detector = make(name).fit(spoil(X), Y)
     assert not detector.detect(BATCH).drift
     assert detector.detect(BATCH.assign(income=BATCH["income"] + 5)).drift
@@ -176,7 +178,9 @@ def test_constant_columns_are_no_drift(name):
     assert not judge(name, lambda frame: frame.assign(zero=0.0, kind="a", empty=np.nan)).drift
 
 
-@pytest.mark.parametrize("name", ["ks", "psi", "tabular", "chi2", "pca", "d3"])
+@pytest.mark.parametrize(
+    "name", ["ks", "psi", "tabular", "chi2", "pca", "d3", "summary", "mmd", "quanttree", "ball"]
+)
 def test_another_constant_is_drift(name):
     def constant(value, strays=0):
         return np.where(np.arange(1000) < strays, 7.0, value)[:, None]
@@ -319,7 +323,7 @@ def test_unusable_labels(name):
         make(name).fit(X)
     with pytest.raises(ValueError, match="1500 rows, but y has 10"):
         make(name).fit(X, Y[:10])
-    if name != "student":
+    if name not in ("student", "prediction"):
         for target in (X["income"], (X["income"] * 1000).round()):
             with pytest.raises(ValueError, match="StudentTeacherDetector"):
                 make(name).fit(X, target)
@@ -379,21 +383,27 @@ def test_odd_names_stay_text(name):
 
 @every
 def test_chunks_are_read_in_bounded_memory(name):
-    def peak(n_chunks):
-        chunk = pd.concat([BATCH] * 10)
-        tracemalloc.start()
-        assert fitted(name).detect(chunk for _ in range(n_chunks)).n_batch == 10_000 * n_chunks
-        used = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return used
+    detector, chunk, held = fitted(name), pd.concat([BATCH] * 10), []
 
-    assert peak(40) < 1.5 * peak(4)
+    def chunks():
+        for i in range(31):
+            if i in (10, 30):
+                gc.collect()
+                held.append(tracemalloc.get_traced_memory()[0])
+            yield chunk.copy()
+
+    tracemalloc.start()
+    summary = detector.summarise(chunks())
+    tracemalloc.stop()
+    assert detector.detect(summary).n_batch == 310_000
+    # Twenty more chunks leave less behind than one column of two of them.
+    assert held[1] - held[0] < 2 * 8 * len(chunk)
 
 
 def test_chunks_from_a_file_and_from_arrow(tmp_path):
     BATCH.to_csv(tmp_path / "batch.csv", index=False)
     expected = fitted("tabular").detect(BATCH)
-    with pd.read_csv(tmp_path / "batch.csv", chunksize=3, float_precision="round_trip") as chunks:
+    with pd.read_csv(tmp_path / "batch.csv", chunksize=3) as chunks:
         assert fitted("tabular").detect(chunks) == expected
     batches = pa.Table.from_pandas(BATCH).to_batches(max_chunksize=300)
     assert fitted("tabular").detect(iter(batches)) == expected

@@ -31,6 +31,7 @@ class _Case:
     X: np.ndarray
     y: np.ndarray
     batch: np.ndarray
+    labels: np.ndarray | None
     result: DriftResult
 
     def fit(self, X: Any) -> Any:
@@ -54,13 +55,16 @@ def check_detector(detector: Any) -> None:
     y = rng.integers(2, size=900)
     X = rng.normal(size=(900, 4)) + np.outer(2 * y, [1, 1, 0, 0])
     X[:, 3] += X[:, 2]
-    X, y, batch = X[:600], y[:600], X[600:] * [4, 4, 4, -4] + [-9, 6, 3, 3]
+    batch, labels = X[600:] * [4, 4, 4, -4] + [-9, 6, 3, 3], None
+    if detector.needs_batch_labels:
+        batch, labels = X[600:], 1 - y[600:]
+    X, y = X[:600], y[:600]
     if get_tags(detector).input_tags.categorical:
         X, batch = X.round(), batch.round()
     unfitted = seeded(detector, 0)
     fitted = clone(unfitted)
     _expect(fitted.fit(X.copy(), y) is fitted, "fit must return self")
-    case = _Case(unfitted, fitted, X, y, batch, fitted.detect(batch.copy()))
+    case = _Case(unfitted, fitted, X, y, batch, labels, fitted.detect(batch.copy(), labels))
     for check in _CHECKS:
         try:
             check(case)
@@ -97,7 +101,7 @@ def _expect_same(result: DriftResult, case: _Case, what: str) -> None:
 def check_result(case: _Case) -> None:
     result = case.result
     _expect(isinstance(result, DriftResult), "detect must return a DriftResult")
-    _expect(result.drift is True, "a gross drift in every column must raise an alarm")
+    _expect(result.drift is True, "a gross drift must raise an alarm")
     _expect(math.isfinite(result.statistic), "the statistic must be finite")
     _expect(result.pvalue is None or 0 <= result.pvalue <= 1, "a p-value lies between 0 and 1")
     _expect(result.n_batch == len(case.batch), "n_batch must count the batch's rows")
@@ -107,18 +111,21 @@ def check_result(case: _Case) -> None:
 def check_detect_changes_nothing(case: _Case) -> None:
     detector = case.fit(case.X)
     before = joblib.hash(detector)
-    detector.detect(case.batch)
+    detector.detect(case.batch, case.labels)
     _expect(joblib.hash(detector) == before, "detect changed the detector")
 
 
 def check_repeats(case: _Case) -> None:
-    case.fitted.detect(case.X)
-    _expect(case.fitted.detect(case.batch) == case.result, "a second call gives another result")
+    case.fitted.detect(case.X, case.y)
+    _expect(
+        case.fitted.detect(case.batch, case.labels) == case.result,
+        "a second call gives another result",
+    )
 
 
 def check_chunks(case: _Case) -> None:
     parts = np.split(case.batch, [1, 1, 100, 107])
-    _expect_same(case.fitted.detect(iter(parts)), case, "an iterator of chunks")
+    _expect_same(case.fitted.detect(iter(parts), case.labels), case, "an iterator of chunks")
 
 
 def check_frames(case: _Case) -> None:
@@ -128,22 +135,26 @@ def check_frames(case: _Case) -> None:
             for rows in (case.X, case.batch)
         )
         detector = case.fit(X)
-        _expect_same(detector.detect(batch), case, backend)
+        _expect_same(detector.detect(batch, case.labels), case, backend)
         with _raises(ValueError, "a missing column"):
-            detector.detect(nw.from_native(batch).drop("a").to_native())
-    _expect_same(case.fitted.detect(case.batch.tolist()), case, "a list of rows")
+            detector.detect(nw.from_native(batch).drop("a").to_native(), case.labels)
+    _expect_same(case.fitted.detect(case.batch.tolist(), case.labels), case, "a list of rows")
 
 
 def check_clone_and_pickle(case: _Case) -> None:
-    _expect_same(clone(case.fitted).fit(case.X, case.y).detect(case.batch), case, "a clone")
-    _expect_same(pickle.loads(pickle.dumps(case.fitted)).detect(case.batch), case, "a pickle")
+    _expect_same(
+        clone(case.fitted).fit(case.X, case.y).detect(case.batch, case.labels), case, "a clone"
+    )
+    _expect_same(
+        pickle.loads(pickle.dumps(case.fitted)).detect(case.batch, case.labels), case, "a pickle"
+    )
     _expect(pickle.loads(pickle.dumps(case.result)) == case.result, "a result must pickle")
 
 
 def check_data_is_left_alone(case: _Case) -> None:
     X, batch = case.X.copy(), case.batch.copy()
     detector = case.fit(X)
-    summary = detector.summarise(batch)
+    summary = detector.summarise(batch, case.labels)
     _expect((X == case.X).all() and (batch == case.batch).all(), "the caller's data was changed")
     X[:], batch[:] = 0, 0
     _expect_same(detector.detect(summary), case, "overwriting the caller's arrays")
@@ -151,14 +162,14 @@ def check_data_is_left_alone(case: _Case) -> None:
 
 def check_errors(case: _Case) -> None:
     with _raises(NotFittedError, "detect before fit"):
-        clone(case.unfitted).detect(case.batch)
+        clone(case.unfitted).detect(case.batch, case.labels)
     bad = {"no rows": case.batch[:0], "one row": case.batch[:1], "another width": case.batch[:, :3]}
     for what, batch in bad.items():
         with _raises(ValueError, what):
-            case.fitted.detect(batch)
+            case.fitted.detect(batch, case.y[: len(batch)])
     with _raises(ValueError, "an empty reference"):
         case.fitted.fit(case.X[:0], case.y[:0])
-    _expect_same(case.fitted.detect(case.batch), case, "a failed fit")
+    _expect_same(case.fitted.detect(case.batch, case.labels), case, "a failed fit")
 
 
 _CHECKS: tuple[Callable[[_Case], None], ...] = (

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import repeat
 from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from driftsplit.core.lazy import chunks, in_memory, is_dask, summarise_on_workers
 from driftsplit.core.result import DriftResult, FrozenMap
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import NO_ROWS, Summary, commonest
@@ -95,6 +94,7 @@ class BaseDriftDetector(BaseEstimator):
     min_reference_size = 20
     #: Whether `detect` needs the batch's labels.
     needs_batch_labels = False
+    _needs_labels = False
     _kinds: tuple[str, ...] = ("numeric", "categorical")
 
     def __init__(
@@ -129,6 +129,7 @@ class BaseDriftDetector(BaseEstimator):
         Parameters
         ----------
         X : array, list of rows, data frame or Arrow table of shape (n_rows, n_columns)
+            Of a table that comes in parts (see `detect`), an even sample of 200,000 rows is used.
         y : array-like of shape (n_rows,), optional
             Labels, for the detectors that use them.
         """
@@ -140,12 +141,13 @@ class BaseDriftDetector(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Without labels, use TabularDetector."
             )
-        table = Table(X)
+        sample = in_memory(X, y)
+        table = Table(sample.X)
         if not (table.n_rows and table.names):
             what = "feature(s)" if table.n_rows else "sample(s)"
             shape = (table.n_rows, len(table.names))
             raise ValueError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
-        y = _check_labels(table, y)
+        y = _check_labels(table, sample.y)
         self.schema_ = self._learn_schema(table)
         if not self.schema_.tested_names:
             raise ValueError(self._no_columns_message())
@@ -161,8 +163,9 @@ class BaseDriftDetector(BaseEstimator):
 
         Parameters
         ----------
-        X : table, iterator of tables, or Summary
-            An iterator is read one chunk at a time, in bounded memory.
+        X : table or Summary
+            An iterator of tables, a polars LazyFrame, or an Arrow data set or reader is read one
+            chunk at a time, in bounded memory. A Dask frame or array is summarised on its workers.
         y : array-like, or iterator of them, optional
             Only for detectors that need the batch's labels.
         """
@@ -185,6 +188,8 @@ class BaseDriftDetector(BaseEstimator):
         """Reduce rows, however few, to a `Summary`. Summaries add, and `detect` takes the sum."""
         check_is_fitted(self)
         self._check_size("reference", self.n_reference_, self.min_reference_size)
+        if is_dask(X):
+            return summarise_on_workers(self._summarise_chunk, X, y)
         return sum((self._summarise_chunk(*chunk) for chunk in chunks(X, y)), NO_ROWS)
 
     def _summarise_chunk(self, X: Any, y: Any) -> Summary:
@@ -232,15 +237,8 @@ class BaseDriftDetector(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.target_tags.required = self._needs_labels or self.needs_batch_labels
         return tags
-
-
-def chunks(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
-    """Pairs of rows and labels, from one table or from an iterator or list of tables."""
-    is_list_of_frames = isinstance(X, list | tuple) and len(X) > 0 and is_into_dataframe(X[0])
-    if not (isinstance(X, Iterator) or is_list_of_frames):
-        return iter([(X, y)])
-    return zip(X, repeat(None)) if y is None else zip(X, y, strict=True)
 
 
 def _check_labels(table: Table, y: Any) -> Any:

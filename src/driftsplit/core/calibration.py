@@ -11,6 +11,8 @@ import numpy as np
 
 from driftsplit.core.result import DriftResult, FeatureResult
 
+_LEAST_RESAMPLED_LEVEL = 0.0001
+
 
 @dataclass
 class Evidence:
@@ -51,6 +53,10 @@ def holm(pvalues: np.ndarray) -> np.ndarray:
 
 def n_resamples(level: float) -> int:
     """Enough resamples that ten of them are expected beyond the level."""
+    if level < _LEAST_RESAMPLED_LEVEL:
+        raise ValueError(
+            f"This detector resamples, so alpha must be at least {_LEAST_RESAMPLED_LEVEL}: {level}."
+        )
     return max(199, math.ceil(10 / level) - 1)
 
 
@@ -61,6 +67,29 @@ def upper_limit(null: np.ndarray, level: float) -> np.ndarray:
     """
     rank = math.ceil((1 - level) * (len(null) + 1) - 1e-9)
     return np.sort(null, axis=0)[min(rank, len(null)) - 1]
+
+
+def judge_resampled(
+    statistic: float, null: np.ndarray, effect: float, alpha: float, min_effect: float
+) -> dict[str, Any]:
+    """The fields of a result, from draws of the statistic under no drift."""
+    # Rounding must not turn a tie into a win.
+    pvalue = (np.count_nonzero(null >= statistic - 1e-7) + 1) / (len(null) + 1)
+    return judge_test(statistic, float(upper_limit(null, alpha)), pvalue, effect, alpha, min_effect)
+
+
+def judge_test(
+    statistic: float, limit: float, pvalue: float, effect: float, alpha: float, min_effect: float
+) -> dict[str, Any]:
+    """The fields of a result, for one test whose statistic is significant beyond `limit`."""
+    drift = bool(pvalue <= alpha and effect >= min_effect)
+    return {
+        "drift": drift,
+        "statistic": statistic,
+        "threshold": agreeing_threshold(limit, statistic, drift),
+        "effect": effect,
+        "pvalue": pvalue,
+    }
 
 
 def judge_columns(evidence: Sequence[Evidence], alpha: float, min_effect: float) -> DriftResult:
@@ -106,7 +135,7 @@ def agreeing_threshold(threshold: float, statistic: float, drift: bool) -> float
 def name_columns(
     names: Sequence[Any],
     effects: np.ndarray,
-    pvalues: np.ndarray,
+    pvalues: np.ndarray | None,
     test: str,
     *,
     drift: bool,
@@ -118,12 +147,13 @@ def name_columns(
     strongest. If the change is spread so thinly that none is, the strongest stands for it.
     """
     effects = np.maximum(effects, 0)
-    is_clear = (holm(pvalues) <= alpha) & (effects > 0)
+    is_clear = (effects > 0) & (pvalues is None or holm(pvalues) <= alpha)
     if is_clear.any():
         is_named = is_clear & (effects >= effects[is_clear].max() / 5)
     else:
         is_named = (effects == effects.max()) & (effects > 0)
-    records = zip(names, is_named.tolist(), effects.tolist(), pvalues.tolist(), strict=True)
+    shown = [None] * len(names) if pvalues is None else pvalues.tolist()
+    records = zip(names, is_named.tolist(), effects.tolist(), shown, strict=True)
     return {
         name: FeatureResult(bool(drift) and named, effect, pvalue, effect, test)
         for name, named, effect, pvalue in records

@@ -54,7 +54,9 @@ class Levels:
         self._code_of = {level: code for code, level in enumerate(self.levels)}
         fractions = list(filter(_FRACTION_TEXT.fullmatch, self.levels))
         copies = _rounded(np.array(fractions, dtype=float)).tolist()
-        self._code_of_copy = dict(zip(copies, map(self._code_of.__getitem__, fractions), strict=True))
+        self._code_of_copy = dict(
+            zip(copies, map(self._code_of.__getitem__, fractions), strict=True)
+        )
         if self._code_of.keys() <= _BOOLEAN_SPELLINGS.keys():
             for code, level in enumerate(self.levels):
                 self._code_of |= dict.fromkeys(_BOOLEAN_SPELLINGS[level], code)

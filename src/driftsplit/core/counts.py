@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, chdtrc, chdtri, xlogy
+from scipy.special import bdtr, bdtrc, chdtrc, chdtri, ndtri, xlogy
+from scipy.stats import hypergeom
 
-from driftsplit.core.calibration import Evidence
+from driftsplit.core.calibration import Evidence, judge_test
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import Summary
 
@@ -51,6 +52,14 @@ def share_pvalues(old: Any, n: int, new: Any, m: int) -> np.ndarray:
     old, new = np.where(is_common, n - old, old), np.where(is_common, m - new, new)
     total, chance = old + new, m / (n + m)
     return np.minimum(1, 2 * np.minimum(bdtr(new, total, chance), bdtrc(new - 1, total, chance)))
+
+
+def judge_rise(old: int, n: int, new: int, m: int, alpha: float, least: float) -> dict[str, Any]:
+    """The fields of a result, for Fisher's exact test that a share of the rows has risen."""
+    rise, pooled = new / m - old / n, (old + new) / (n + m)
+    pvalue = hypergeom.sf(new - 1, n + m, old + new, m)
+    chance = -ndtri(alpha) * np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
+    return judge_test(rise, max(chance, least), pvalue, max(rise, 0), alpha, least)
 
 
 def missing_evidence(column: Any, old: int, n: int, new: int, m: int) -> list[Evidence]:

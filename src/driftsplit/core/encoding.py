@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from driftsplit.core.summary import RowSample, sample_positions
 
 #: A missing value or a new level counts like a value this many deviations from the mean.
 ODD_VALUE = 3.0
+# Beyond any real value, and within float32.
+_FAR = 1e30
 _MOST_LEVELS = 32
 _LEAST_LEVEL_ROWS = 3
 _TRIMMED_SHARE = 0.005
@@ -30,9 +33,10 @@ class Scale:
     def learn(cls, numbers: np.ndarray) -> Scale:
         return cls(*np.array([_column_scale(column) for column in numbers.T]).reshape(-1, 4).T)
 
-    def standardise(self, numbers: np.ndarray) -> np.ndarray:
+    def standardise(self, numbers: np.ndarray, columns: Any = slice(None)) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return (numbers - self.centre) / self.deviation
+            centred = numbers - self.centre[columns]
+            return np.divide(centred, self.deviation[columns], out=centred)
 
 
 def _column_scale(column: np.ndarray) -> tuple[float, float, float, float]:
@@ -78,11 +82,23 @@ class RowEncoder:
                 common = common[np.argsort(means, kind="stable")]
             recode = np.full(column.n_codes, len(common), dtype=float)
             recode[common], recode[column.missing_code] = np.arange(len(common)), np.nan
-            shares = np.bincount(np.nan_to_num(recode, nan=len(common) + 1).astype(int), counts)
-            shares /= len(codes)
+            slots = np.nan_to_num(recode, nan=len(common) + 1).astype(int)
+            shares = np.bincount(slots, counts) / len(codes)
             recodes.append(recode)
             heights.append(1 / np.maximum(np.sqrt(shares * (1 - shares)), 1 / ODD_VALUE))
         return cls(Scale.learn(batch.numbers), recodes, heights)
+
+    @classmethod
+    def learn_apart(
+        cls, schema: Schema, reference: Batch, cap: int, seed: int
+    ) -> tuple[RowEncoder, np.ndarray]:
+        """An encoder, and the cells of up to `cap` shuffled rows that are fair to compare with."""
+        learnt = rows = np.random.default_rng(seed).permutation(len(reference))[: 5 * cap]
+        if schema.categorical and len(rows) >= 4:
+            # Levels picked for being common in some rows are commoner there than in any batch.
+            learnt, rows = np.split(rows, [len(rows) // 4])
+        encoder = cls.learn(schema, reference.take(learnt))
+        return encoder, encoder.cells(reference, rows[:cap])
 
     @property
     def n_numeric(self) -> int:
@@ -97,9 +113,20 @@ class RowEncoder:
     def cells(self, batch: Batch, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         numbers = self.scale.standardise(batch.numbers[rows])
         cells = np.empty((len(numbers), self.n_numeric + len(self.recodes)), np.float32)
-        np.clip(numbers, -1e30, 1e30, out=cells[:, : self.n_numeric], casting="same_kind")
+        np.clip(numbers, -_FAR, _FAR, out=cells[:, : self.n_numeric], casting="same_kind")
         for j, recode in enumerate(self.recodes):
             cells[:, self.n_numeric + j] = recode[batch.codes[rows, j]]
+        return cells
+
+    def columns(self, batch: Batch, chosen: np.ndarray) -> np.ndarray:
+        """The cells of a few columns, of shape (n_chosen, n_rows)."""
+        cells, is_number = np.empty((len(chosen), len(batch)), np.float32), chosen < self.n_numeric
+        numeric = chosen[is_number]
+        numbers = self.scale.standardise(batch.numbers[:, numeric], numeric)
+        cells[is_number] = numbers.clip(-_FAR, _FAR, out=numbers).T
+        for i in np.flatnonzero(~is_number):
+            j = chosen[i] - self.n_numeric
+            cells[i] = self.recodes[j][batch.codes[:, j]]
         return cells
 
     def features(self, cells: np.ndarray, reach: float = ODD_VALUE) -> np.ndarray:
@@ -115,6 +142,19 @@ class RowEncoder:
             features[rows, start + level] = heights[level]
             start += len(heights)
         return features
+
+    def pooled_features(
+        self, old: np.ndarray, new: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Two samples' centred features, with a flag for each gappy column, and their sources."""
+        cells = np.concatenate([old, new])
+        is_missing = np.isnan(cells[:, : self.n_numeric])
+        gappy = np.flatnonzero(is_missing.any(axis=0))
+        features = self.features(cells)
+        if gappy.size:
+            features = np.hstack([features, np.float32(ODD_VALUE) * is_missing[:, gappy]])
+        features -= features.mean(axis=0)
+        return features[: len(old)], features[len(old) :], np.append(self.sources, gappy)
 
     def sample(
         self,

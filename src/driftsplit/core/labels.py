@@ -13,6 +13,13 @@ from driftsplit.core.table import Table
 _LEAST_ROWS_TO_GUESS = 50
 
 
+def class_positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Match labels by value (True is 1) or else by text ("1" is 1)."""
+    position = {key: i for i, c in enumerate(classes.tolist()) for key in (c, level_name(c))}
+    found = [position.get(v, position.get(level_name(v), len(classes))) for v in labels.tolist()]
+    return np.array(found, dtype=int)
+
+
 class Labels:
     """A target column with no gaps."""
 
@@ -38,9 +45,9 @@ class Labels:
     def numbers(self) -> np.ndarray:
         return parse_numbers(self._table, self._table.names[0])
 
-    def names(self) -> np.ndarray:
-        """Each row's label as text, comparable across containers and dtypes."""
-        return np.array([level_name(value) for value in self._distinct])[self._codes]
+    def positions(self, classes: np.ndarray) -> np.ndarray:
+        """Each row's position in `classes`; one past the end for a label not among them."""
+        return class_positions(np.array(self._distinct, dtype=object), classes)[self._codes]
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted classes, and each row's position among them."""

@@ -5,13 +5,11 @@ scikit-learn's own models do not load across its versions, and a saved detector 
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.exceptions import ConvergenceWarning
 
 # Rows times trees that walk down together: few enough to stay in the processor's cache.
 _WALKERS = 32_768
@@ -78,8 +76,11 @@ class Network:
         cls, model: Any, X: np.ndarray, y: np.ndarray, n_classes: int | None = None
     ) -> Network:
         """Fit an MLPClassifier or MLPRegressor for its set number of passes, and copy it."""
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(X, y)
+        model.set_params(random_state=np.random.RandomState(model.random_state))
+        classes = {} if n_classes is None else {"classes": np.unique(y)}
+        # fit would warn of stopping early, and a warning cannot be silenced safely in threads.
+        for _ in range(model.max_iter):
+            model.partial_fit(X, y, **classes)
         return cls(model.coefs_, model.intercepts_, getattr(model, "classes_", None), n_classes)
 
     def predict(self, X: np.ndarray) -> np.ndarray:

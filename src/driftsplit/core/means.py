@@ -3,34 +3,41 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainc, gammaincc, ndtr, ndtri
 
-from driftsplit.core.calibration import agreeing_threshold
+from driftsplit.core.calibration import judge_test
 
 _CAPPED_SHARE = 0.01
 
 
 def shift_pvalues(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Two-sided permutation p-values for the means along the first axis, without permuting.
+    """Two-sided permutation p-values for the means along the first axis, without permuting."""
+    centred = np.concatenate([old, new], dtype=float)
+    centred -= centred.mean(axis=0)
+    squares = centred * centred
+    moments = squares.mean(axis=0), (squares * centred).mean(axis=0)
+    pvalues = sum_pvalues(centred[len(old) :].sum(axis=0), len(new), len(centred), *moments)
+    return np.where(np.ptp(centred, axis=0) > 0, pvalues, 1.0)
+
+
+def sum_pvalues(total: Any, m: Any, size: Any, second: Any, third: Any) -> np.ndarray:
+    """Two-sided p-values for the `total` of m out of `size` centred values with these moments.
 
     The first three moments of the permuted sum are known exactly. A shifted gamma with those
     moments follows the long tail of skewed signals, which a normal curve understates.
     """
-    m, size = len(new), len(old) + len(new)
-    centred = np.concatenate([old, new]).astype(float)
-    centred -= centred.mean(axis=0)
-    squares = centred * centred
     factor = m * (size - m) / (size - 1)
-    variance = np.maximum(factor * squares.mean(axis=0), 1e-200)
-    skew = factor * (size - 2 * m) / (size - 2) * (squares * centred).mean(axis=0) / variance**1.5
-    z = centred[-m:].sum(axis=0) / np.sqrt(variance) * np.where(skew < 0, -1, 1)
+    variance = np.maximum(factor * second, 1e-200)
+    skew = factor * (size - 2 * m) / (size - 2) * third / variance**1.5
+    z = total / np.sqrt(variance) * np.where(skew < 0, -1, 1)
     shape = 4 / np.clip(skew**2, 1e-4, None)
     x = np.maximum(shape + z * np.sqrt(shape), 0)
     # The gamma's short tail ends abruptly, so the normal's stands in where it is longer.
     tail = np.minimum(gammaincc(shape, x), np.maximum(gammainc(shape, x), ndtr(z)))
-    return np.where(np.ptp(centred, axis=0) > 0, np.minimum(1, 2 * tail), 1.0)
+    return np.minimum(1, 2 * tail)
 
 
 @dataclass
@@ -48,18 +55,10 @@ class Signal:
         cap = top + 2 * deviation
         return cls(np.minimum(values, cap), cap, deviation)
 
-    def compare(self, values: np.ndarray, alpha: float, min_effect: float) -> dict[str, float]:
+    def compare(self, values: np.ndarray, alpha: float, min_effect: float) -> dict[str, Any]:
         """The fields of a result, for the mean's change in deviations of the signal."""
         values = np.minimum(values, self.cap)
         effect = abs(values.mean(dtype=float) - self.values.mean(dtype=float)) / self.deviation
         pvalue = float(shift_pvalues(self.values, values))
-        drift = pvalue <= alpha and effect >= min_effect
         chance = -ndtri(alpha / 2) * np.sqrt(1 / len(values) + 1 / len(self.values))
-        threshold = agreeing_threshold(max(chance, min_effect), effect, drift)
-        return {
-            "drift": drift,
-            "statistic": effect,
-            "threshold": threshold,
-            "effect": effect,
-            "pvalue": pvalue,
-        }
+        return judge_test(effect, max(chance, min_effect), pvalue, effect, alpha, min_effect)

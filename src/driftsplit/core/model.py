@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from driftsplit.core.columns import level_name
+from driftsplit.core.labels import class_positions
 from driftsplit.core.schema import Batch
 
 _FOLDS = 5
@@ -34,14 +34,6 @@ def predicted_classes(model: Any, X: Any, classes: np.ndarray) -> np.ndarray:
         predictions = np.asarray(getattr(model, "classes_", classes))[best]
     distinct, codes = np.unique(predictions, return_inverse=True)
     return class_positions(distinct, classes)[codes]
-
-
-def class_positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Match labels by value (True is 1) or else by text ("1" is 1)."""
-    position = {key: i for i, c in enumerate(classes.tolist()) for key in (c, level_name(c))}
-    return np.array(
-        [position.get(v, position.get(level_name(v), len(classes))) for v in labels.tolist()]
-    )
 
 
 def seeded(estimator: Any, seed: int) -> Any:
@@ -83,11 +75,26 @@ def unseen_answers(
     """
     if not isinstance(estimator, FrozenEstimator):
         return _cross_fitted(estimator, reference, answer, seed)
-    model = estimator.estimator
-    answers = answer(model, reference.raw)
+    answers = answer(estimator.estimator, reference.raw)
+    fair = answers_if_seen(
+        estimator.estimator, reference, answers, answer, error, rival_errors, seed
+    )
+    return answers if fair is None else fair
+
+
+def answers_if_seen(
+    model: Any,
+    reference: Batch,
+    answers: np.ndarray,
+    answer: Answer,
+    error: Callable[[np.ndarray], np.ndarray],
+    rival_errors: np.ndarray,
+    seed: int,
+) -> np.ndarray | None:
+    """Cross-fitted answers if a fitted model's own show that it was trained on these rows."""
     errors = error(answers)
     if not _clearly_lower(errors, _SUSPECT_RATIO * rival_errors):
-        return answers
+        return None
     try:
         held_out = _cross_fitted(model, reference, answer, seed)
         training_error = error(
@@ -95,7 +102,7 @@ def unseen_answers(
         ).mean()
     except (AttributeError, TypeError, ValueError, RuntimeError) as failure:
         if errors.mean() >= _FLAWLESS_RATIO * rival_errors.mean():
-            return answers
+            return None
         raise ValueError(
             "The frozen model makes almost no errors on the reference, as if it was trained on "
             "it, and it could not be refitted to check. Fit the detector on labelled rows that "
@@ -104,7 +111,7 @@ def unseen_answers(
     held_out_errors = error(held_out)
     gain, most = (held_out_errors.mean() - lower for lower in (errors.mean(), training_error))
     has_seen_them = _clearly_lower(errors, held_out_errors) and gain >= _MEMORY_SHARE * most
-    return held_out if has_seen_them else answers
+    return held_out if has_seen_them else None
 
 
 def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:

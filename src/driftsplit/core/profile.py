@@ -41,7 +41,7 @@ class ColumnProfile:
             return cls._of_numbers(name, old.numbers[:, 0], new.numbers[:, 0])
         column, unseen = schema.categorical[0], new.unseen.get(name, {})
         before, after = (np.bincount(b.codes[:, 0], minlength=column.n_codes) for b in (old, new))
-        counts = [[*before[:-2], *[0] * len(unseen)], [*after[:-2], *unseen.values()]]
+        counts: Any = [[*before[:-2], *[0] * len(unseen)], [*after[:-2], *unseen.values()]]
         shares = np.array(counts, dtype=float) / [[len(old)], [len(new)]]
         order = np.argsort(-shares.max(axis=0), kind="stable")
         names = [*column.levels, *unseen]

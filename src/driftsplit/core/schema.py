@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from driftsplit.core.columns import Levels, Numbers, guess_kind, parse_numbers
 from driftsplit.core.table import Table, take_rows
+
+_BLOCK_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,16 @@ class Batch:
         """The rows at these positions."""
         raw, y = take_rows(self.raw, rows), take_rows(self.y, rows)
         return Batch(self.numbers[rows], self.codes[rows], {}, raw, y)
+
+    def halves(self, cap: int, seed: int) -> list[Batch]:
+        """Two disjoint random halves, of at most `cap` rows each."""
+        rows = np.random.default_rng(seed).permutation(len(self))[: 2 * cap]
+        return [self.take(half) for half in np.array_split(rows, 2)]
+
+    def blocks(self, width: int) -> Iterator[Batch]:
+        """The arrays alone, in runs of rows that stay in the cache when they are this wide."""
+        for rows in gen_batches(len(self), max(_BLOCK_CELLS // width, 64)):
+            yield Batch(self.numbers[rows], self.codes[rows], {}, None)
 
 
 @dataclass

@@ -37,7 +37,7 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
     return None
 
 
-def _as_array(X: Any) -> np.ndarray:
+def as_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     array = np.asarray(X)
@@ -50,6 +50,13 @@ def _as_array(X: Any) -> np.ndarray:
 def count_rows(X: Any) -> int:
     """The length of any container of rows, sparse matrices included."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def flatten_images(X: Any) -> Any:
+    """One row an image, for an array or a list of them. Anything else is left as it is."""
+    if isinstance(X, list | tuple) and len(X) and getattr(X[0], "ndim", 0) > 1:
+        X = np.stack(X)
+    return np.reshape(X, (len(X), np.prod(X.shape[1:]))) if getattr(X, "ndim", 0) > 2 else X
 
 
 def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
@@ -71,7 +78,7 @@ class Table:
             raise TypeError(f"X is a sparse matrix, not a table. {_USE_A_TRANSFORMER}")
         self.frame = _as_frame(X)
         if self.frame is None:
-            self.array = _checked(_as_array(X), type(X).__name__, one_column)
+            self.array = _checked(as_array(X), type(X).__name__, one_column)
             self.n_rows, width = self.array.shape
             self.names: list[Hashable] = list(range(width))
         else:
@@ -125,8 +132,8 @@ class Table:
 def _checked(array: np.ndarray, container: str, one_column: bool) -> np.ndarray:
     if array.ndim == 0:
         raise TypeError(
-            f"X is a {container}. Pass an array, a list of rows, an eager data frame, "
-            "or (to detect) an iterator of those."
+            f"X is a {container}. Pass an array, a list of rows, a data frame, or an iterator "
+            "of those."
         )
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ from scipy.special import ndtr, ndtri
 
 from driftsplit.core.base import BaseDriftDetector, draw_seed
 from driftsplit.core.calibration import name_columns
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder, sum_by_column
+from driftsplit.core.discriminant import MomentClassifier
+from driftsplit.core.encoding import RowEncoder, sum_by_column
+from driftsplit.core.margins import Margins
 from driftsplit.core.model import seeded
-from driftsplit.core.ranks import auc, ks_moves, sorted_columns
+from driftsplit.core.ranks import auc
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary
@@ -20,44 +21,6 @@ from driftsplit.core.summary import RowSample, Summary
 Pair = tuple[np.ndarray, np.ndarray]
 
 _ROWS = 4000
-# Products of pairs grow with the square of the width, so a wider table gets squares alone.
-_WIDEST_FOR_PAIRS = 500
-
-
-@dataclass
-class MomentClassifier:
-    """A linear discriminant on the features, their squares and their pairwise products.
-
-    Each term is weighed by its change over its variance, and only terms that changed by more
-    than the largest chance change are kept. That takes four matrix products and no iteration.
-    """
-
-    linear: np.ndarray
-    quadratic: np.ndarray
-
-    @classmethod
-    def fit(cls, old: np.ndarray, new: np.ndarray) -> MomentClassifier:
-        def products(X: np.ndarray) -> np.ndarray:
-            return (X.T @ X if X.shape[1] <= _WIDEST_FOR_PAIRS else (X * X).sum(axis=0)) / len(X)
-
-        def weights(moment: Any, n_terms: int) -> np.ndarray:
-            before, after = moment(old), moment(new)
-            share = len(new) / (len(old) + len(new))
-            mean = before + share * (after - before)
-            variance = (1 - share) * moment(old * old) + share * moment(new * new) - mean**2 + 1e-4
-            chance = np.sqrt(variance * (1 / len(old) + 1 / len(new)) * 2 * np.log(n_terms + 1))
-            change = after - before
-            # What is left of the others ranks the rows when no term stands out.
-            kept = np.maximum(np.abs(change) - chance, 0.05 * np.abs(change) / np.sqrt(n_terms))
-            return (np.sign(change) * kept / variance).astype(np.float32)
-
-        width = old.shape[1]
-        return cls(weights(lambda X: X.mean(axis=0), width), weights(products, width**2 // 2 + 1))
-
-    def terms(self, X: np.ndarray) -> np.ndarray:
-        """Each feature's part of each row's score."""
-        curved = X @ self.quadratic if self.quadratic.ndim == 2 else X * self.quadratic
-        return X * (self.linear + 0.5 * curved)
 
 
 class D3Detector(BaseDriftDetector):
@@ -113,32 +76,16 @@ class D3Detector(BaseDriftDetector):
 
     def _fit(self, reference: Batch) -> None:
         self.seed_ = draw_seed(self.random_state)
-        rows = np.random.default_rng(self.seed_).permutation(len(reference))[: 5 * _ROWS]
-        learnt = rows
-        if self.schema_.categorical and len(rows) >= self.min_reference_size:
-            # Levels picked for being common in some rows are commoner there than in any batch.
-            learnt, rows = np.split(rows, [len(rows) // 4])
-        self.encoder_ = RowEncoder.learn(self.schema_, reference.take(learnt))
-        self.cells_ = self.encoder_.cells(reference, rows[:_ROWS])
+        self.encoder_, self.cells_ = RowEncoder.learn_apart(
+            self.schema_, reference, _ROWS, self.seed_
+        )
 
     def _summarise(self, batch: Batch) -> RowSample:
         return self.encoder_.sample(batch, _ROWS, self.seed_)
 
-    def _features(self, new_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Old rows, new rows, and each feature's column, with a flag for every gappy column."""
-        cells = np.concatenate([self.cells_, new_cells])
-        is_missing = np.isnan(cells[:, : self.encoder_.n_numeric])
-        gappy = np.flatnonzero(is_missing.any(axis=0))
-        features = self.encoder_.features(cells)
-        if gappy.size:
-            features = np.hstack([features, np.float32(ODD_VALUE) * is_missing[:, gappy]])
-        features -= features.mean(axis=0)
-        old, new = np.split(features, [len(self.cells_)])
-        return old, new, np.append(self.encoder_.sources, gappy)
-
     def _test(self, summary: Summary) -> DriftResult:
         cells = np.random.default_rng(self.seed_).permutation(summary.value.rows)
-        old, new, sources = self._features(cells)
+        old, new, sources = self.encoder_.pooled_features(self.cells_, cells)
         halves = (old[::2], new[::2]), (old[1::2], new[1::2])
         folds = [self._fold(train, test, sources) for train, test in (halves, halves[::-1])]
         area, noise, parts, part_noise = (
@@ -148,7 +95,7 @@ class D3Detector(BaseDriftDetector):
         drift, pvalues = area >= threshold, ndtr(-parts / part_noise)
         if drift and pvalues.min() * len(pvalues) > self.alpha and self.classifier is not None:
             # The user's classifier saw something that means and products do not show.
-            parts, pvalues = ks_moves(sorted_columns(self.cells_), cells)
+            parts, pvalues = Margins.learn(self.cells_).moves(cells)
         names = self.schema_.tested_names
         return DriftResult(
             drift=drift,

@@ -81,8 +81,7 @@ class ReconstructionErrorDetector(BaseDriftDetector):
         self.seed_ = draw_seed(self.random_state)
         if len(reference) < self.min_reference_size:
             return
-        rows = np.random.default_rng(self.seed_).permutation(len(reference))[: 2 * _ROWS]
-        train, held_out = map(reference.take, np.array_split(rows, 2))
+        train, held_out = reference.halves(_ROWS, self.seed_)
         self.encoder_ = RowEncoder.learn(self.schema_, train)
         features = self.encoder_.features(self.encoder_.cells(train))
         self.mean_ = features.mean(axis=0)
@@ -138,7 +137,7 @@ class ReconstructionErrorDetector(BaseDriftDetector):
     def _test(self, summary: Summary) -> DriftResult:
         errors = self._errors(summary.value.rows)
         totals = errors.sum(axis=1)
-        verdict: Any = self.signal_.compare(totals, self.alpha, self.min_effect)
+        verdict = self.signal_.compare(totals, self.alpha, self.min_effect)
         old, new = self.column_errors_, self._by_column(errors)
         changes = np.abs(new.mean(axis=0) - old.mean(axis=0)) / self.signal_.deviation
         features = name_columns(

@@ -32,7 +32,7 @@ _MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "FrozenMap": Froz
 def our_classes() -> dict[str, type]:
     """The classes that a file may name: our records and estimators, which only hold data."""
     classes = {}
-    for package in ("core", "gaussian_split", "detectors", "monitoring"):
+    for package in ("core", "gaussian_split", "detectors", "images", "monitoring"):
         parent = import_module(f"driftsplit.{package}")
         for entry in pkgutil.iter_modules(parent.__path__, f"{parent.__name__}."):
             for name, kind in vars(import_module(entry.name)).items():

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from driftsplit.core.base import BaseDriftDetector, check_choice, check_share, draw_seed
@@ -91,6 +91,7 @@ class GaussianSplitDetector(BaseDriftDetector):
 
     min_batch_size = 20
     min_reference_size = 50
+    _needs_labels = True
 
     def __init__(
         self,
@@ -202,8 +203,3 @@ class GaussianSplitDetector(BaseDriftDetector):
     @property
     def beta_(self) -> np.ndarray:
         return np.empty(0) if self.ensemble_ is None else self.ensemble_.beta(self.n_reference_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags

@@ -55,29 +55,35 @@ class Axes:
             n_levels = len(encoder.indicator_heights[j - encoder.n_numeric])
             level, own = _levels(cells[:, j], n_levels), y == label
             counts = np.bincount(level, minlength=n_levels)
-            rate = (np.bincount(level, own, n_levels) + _PRIOR_ROWS * own.mean()) / (
-                counts + _PRIOR_ROWS
-            )
+            hits = np.bincount(level, own, n_levels)
+            rate = (hits + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)
             centre, unit = rate[level].mean(), max(rate[level].std(), 1e-9)
             standard = np.where(counts > 0, (rate - centre) / unit, np.nan)
             rates.append(standard)
             scales.append((centre, unit, np.nanmin(standard), np.nanmax(standard)))
         centres, units, low, high = np.array(scales).T
-        return cls(*pairs.T, rates, centres, units, low - ODD_VALUE, high + ODD_VALUE)
+        return cls(
+            pairs[:, 0], pairs[:, 1], rates, centres, units, low - ODD_VALUE, high + ODD_VALUE
+        )
 
     def values(self, cells: np.ndarray) -> np.ndarray:
         """Of shape (n_axes, n_rows). What is missing, new or far out of range is NaN."""
-        values = cells.T[self.columns].astype(float)
+        return self._standard(cells.T[self.columns])
+
+    def _standard(self, columns: np.ndarray) -> np.ndarray:
+        values = columns.astype(float)
         for i, rate in enumerate(self.rates):
             if rate is not None:
                 values[i] = rate[_levels(values[i], len(rate))]
         values[(values < self.low[:, None]) | (values >= self.high[:, None])] = np.nan
         return values
 
-    def bins(self, cells: np.ndarray) -> np.ndarray:
-        """Each value's bin, where one bin past the last holds the NaNs."""
-        position = (self.values(cells) - self.low[:, None]) / (self.high - self.low)[:, None]
-        return np.where(np.isnan(position), _BINS, position * _BINS).astype(np.intp)
+    def bins(self, columns: np.ndarray) -> np.ndarray:
+        """The bin of each cell of the axes' columns, where one past the last holds the NaNs."""
+        position = self._standard(columns)
+        position -= self.low[:, None]
+        position *= (_BINS / (self.high - self.low))[:, None]
+        return np.fmin(position, _BINS, out=position).astype(np.intp)
 
     @property
     def centres(self) -> np.ndarray:
@@ -211,7 +217,7 @@ class FeatureSplits:
             strict=True,
         )
         splits = [Split(*values) for values in described]
-        labelled, bins = _labelled(axes, cells, y), axes.bins(cells)
+        labelled, bins = _labelled(axes, cells, y), axes.bins(cells.T[axes.columns])
         baseline = Refit.run(axes, labelled, _histograms(bins))
         unusable = baseline.unusable[axis]
         if settings.paper_thresholds:
@@ -236,10 +242,9 @@ class FeatureSplits:
         return self.thresholds.at(n_batch)
 
     def summarise(self, batch: Batch) -> np.ndarray:
-        step = 2**18 // len(self.names) + 1
-        blocks = (slice(first, first + step) for first in range(0, len(batch), step))
-        counts = (_histograms(self.axes.bins(self.encoder.cells(batch, rows))) for rows in blocks)
-        return sum(counts, np.zeros(1, dtype=int))
+        columns = self.axes.columns
+        cells = (self.encoder.columns(block, columns) for block in batch.blocks(len(columns)))
+        return sum((_histograms(self.axes.bins(block)) for block in cells), np.zeros(1, dtype=int))
 
     def test(self, counts: np.ndarray, min_effect: float, tau: float) -> GaussianSplitResult:
         refit, axis = Refit.run(self.axes, self.labelled, counts), self.axis_of_split
@@ -297,6 +302,6 @@ def _paper_beta(
     """The gap between the labelled boundary on 75% of the rows and EM's on the other 25%."""
     train, validation = np.split(rng.permutation(len(y)), [int(PAPER_SHARE * len(y))])
     labelled = _labelled(axes, cells[train], y[train])
-    refit = Refit.run(axes, labelled, _histograms(axes.bins(cells[validation])))
+    refit = Refit.run(axes, labelled, _histograms(axes.bins(cells[validation].T[axes.columns])))
     gaps = np.abs(bayes_boundary(labelled) - refit.boundaries)
     return np.where(np.isnan(gaps), axes.high - axes.low, gaps)

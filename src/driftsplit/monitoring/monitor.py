@@ -9,7 +9,6 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from driftsplit.core.base import all_or_nothing, check_choice
 from driftsplit.core.result import DriftResult
 from driftsplit.core.summary import NO_ROWS, Summary
+from driftsplit.core.table import as_array
 from driftsplit.monitoring.wrapper import fresh, inherit_tags
 
 
@@ -121,6 +121,8 @@ class DriftMonitor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if not callable(self.on_drift):
             check_choice(self.on_drift, "on_drift", ("warn", "raise"))
         self.detector_ = fresh(self.detector).fit(X, y)
+        if self.detector_.needs_batch_labels:
+            raise ValueError(f"A monitor sees no labels, and {self.detector} needs them.")
         check_scalar(self.min_rows, "min_rows", Integral, min_val=self.detector_.min_batch_size)
         validate_data(self, X, skip_check_array=True)
         self._buffer = Buffer()
@@ -197,4 +199,4 @@ def _shallow_copy(X: Any) -> Any:
     # set_output renames the columns of the frame that it is handed, in place.
     if is_pandas_dataframe(X):
         return X.copy(deep=False)
-    return X if hasattr(X, "__len__") else np.asarray(X)
+    return X if hasattr(X, "shape") else as_array(X)

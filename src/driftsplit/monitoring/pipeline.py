@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import get_tags
 
-from driftsplit.core.base import BaseDriftDetector, chunks
+from driftsplit.core.base import BaseDriftDetector
+from driftsplit.core.lazy import chunks
 from driftsplit.core.result import DriftResult
 from driftsplit.core.summary import NO_ROWS
 from driftsplit.monitoring.monitor import DriftMonitor

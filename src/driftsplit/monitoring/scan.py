@@ -2,68 +2,33 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import sys
 import time as clock
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import get_tags
+from sklearn.utils import check_scalar, get_tags
 
-from driftsplit.core.base import check_choice, check_share
+from driftsplit.core.base import check_choice
+from driftsplit.core.lazy import Sample, is_dask, is_lazy
 from driftsplit.core.profile import ColumnProfile
+from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import select_columns
-from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.core.summary import Summary
+from driftsplit.core.table import Table
+from driftsplit.monitoring.dask_layout import DaskLayout
 from driftsplit.monitoring.history import DriftHistory, Window, time_label
+from driftsplit.monitoring.layout import Rows, plan
 from driftsplit.monitoring.time_calibrated import TimeCalibratedDetector
-from driftsplit.monitoring.windows import (
-    Cut,
-    Periods,
-    cut_by_rows,
-    read_times,
-    usual_period,
-    usual_window,
-)
+from driftsplit.monitoring.windows import Cut
 from driftsplit.monitoring.wrapper import fresh
 
-_REFERENCE_SHARE = 0.3
 _COLUMNS_PROFILED = 6
 _QUIET_SECONDS = 3
-
-
-@dataclass
-class Rows:
-    """A table and its labels, in time order."""
-
-    X: Any
-    y: Any
-    times: np.ndarray
-
-    @classmethod
-    def read(cls, X: Any, y: Any, time: Any, keep_time: bool) -> Rows:
-        times, dropped = np.arange(count_rows(X)), [] if keep_time or time is None else [time]
-        if isinstance(y, str) or time is not None:
-            table = Table(X)
-            if isinstance(y, str):
-                dropped += select_columns(table.names, y, "y")
-                y = table.native([y])
-            if time is not None:
-                times, order = read_times(table, time)
-            X = table.native([name for name in table.names if name not in dropped])
-        if y is not None and count_rows(y) != len(times):
-            raise ValueError(f"X has {len(times)} rows, but y has {count_rows(y)} labels.")
-        rows = cls(X, y, times)
-        return rows if time is None else rows.take(order)
-
-    def take(self, rows: np.ndarray) -> Rows:
-        return Rows(take_rows(self.X, rows), take_rows(self.y, rows), self.times[rows])
-
-    def labelled(self) -> np.ndarray:
-        labels = Table(self.y, one_column=True)
-        return np.flatnonzero(labels.factorize(labels.names[0])[0] >= 0)
 
 
 def scan(
@@ -87,6 +52,8 @@ def scan(
         It is cloned and fitted on the reference. A fitted one is used as it is, on every row,
         unless `reference` is given.
     X : table
+        A Dask frame or array is judged on its workers, against a fixed reference of whole
+        windows. With `time` it is cut by period only.
     y : array-like or column name, optional
         Labels, which may be missing for rows that have none yet.
     time : column name, optional
@@ -116,126 +83,120 @@ def scan(
     >>> history.first_alarm.start, sorted(history.drifted_features)
     (7000, [0, 1, 2, 3, 4])
     """
-    check_choice(mode, "mode", ("fixed", "sliding", "expanding"))
     is_ready = reference is None and hasattr(detector, "n_reference_")
-    if is_ready and mode != "fixed":
-        raise ValueError(f"A {mode} reference refits the detector, so pass reference= too.")
+    _check_options(X, time, period, window, mode, is_ready)
     detector, keep_time = (detector, True) if is_ready else _ignoring(detector, X, time)
-    rows = Rows.read(X, y, time, keep_time)
-    first, cuts = _plan(rows.times, time, period, window, 0 if is_ready else reference)
+    cutting = period, window, 0 if is_ready else reference
+    if is_dask(X):
+        layout = DaskLayout(X, y, time, keep_time, *cutting)
+        first, cuts = layout.first, layout.cuts
+    else:
+        rows = Rows.read(X, y, time, keep_time)
+        first, cuts = plan(rows.times, time, *cutting)
 
-    def reference_rows(cut: Cut) -> Rows:
-        end = first if mode == "fixed" else int(cut.rows.min())
-        chosen = rows.take(np.arange(end))
-        if chosen.y is not None and get_tags(detector).target_tags.required:
-            chosen = chosen.take(chosen.labelled())
-        return chosen.take(np.arange(len(chosen.times))[-first:]) if mode == "sliding" else chosen
+    def reference_for(cut: Cut) -> Sample:
+        if is_dask(X):
+            chosen, share = layout.reference()
+        else:
+            chosen, share = rows.take(np.arange(first if mode == "fixed" else cut.rows.min())), 1
+        if get_tags(detector).target_tags.required:
+            chosen = chosen.labelled()
+        if mode == "sliding":
+            chosen = chosen.take(np.arange(len(chosen.times))[-first:])
+        return Sample(chosen.X, chosen.y, share)
+
+    def judge(cut: Cut) -> DriftResult | None:
+        if len(cut.rows) < detector.min_batch_size:
+            return None
+        current = detector if mode == "fixed" else _refit(detector, reference_for(cut))
+        return _test(current, _summarise(current, rows.take(cut.rows)))
 
     description = f"the {getattr(detector, 'n_reference_', 0):,} rows that fitted the detector"
     if not is_ready:
         if calibrate and not isinstance(detector, TimeCalibratedDetector):
-            usual = int(np.median([len(cut.rows) for cut in cuts if cut.rows.size]))
+            usual = int(np.median([len(cut.rows) for cut in cuts if len(cut.rows)]))
             detector = TimeCalibratedDetector(detector, window=usual, alpha=_alpha(detector))
-        start = reference_rows(cuts[0])
-        detector.fit(start.X, start.y)
+        detector.fit(reference_for(cuts[0]))
         description = {
             "fixed": f"the first {first:,} rows, before {time_label(cuts[0].start, time)}",
             "sliding": f"the {first:,} rows before each window",
             "expanding": "all rows before each window",
         }[mode]
-
-    def judge(cut: Cut) -> Window:
-        result, note = None, "too few rows" if cut.rows.size else "no rows"
-        if len(cut.rows) >= detector.min_batch_size:
-            current = detector if mode == "fixed" else _refit(detector, reference_rows(cut))
-            batch = rows.take(cut.rows)
-            result, note = current.detect(batch.X, batch.y), ""
-        return Window(cut.start, cut.end, len(cut.rows), result, time_label(cut.start, time), note)
-
-    history = DriftHistory(tuple(map(judge, _counted(cuts, progress))), description, time)
+    if is_dask(X):
+        results = layout.judge(partial(_summarise, detector), partial(_test, detector))
+    else:
+        results = map(judge, _counted(cuts, progress))
+    windows = tuple(map(partial(_window, detector, time), results, cuts))
+    history = DriftHistory(windows, description, time)
     if not history.results:
-        raise ValueError(
-            f"No window has the {detector.min_batch_size} rows that a verdict needs. Use longer ones."
-        )
-    inner = getattr(detector, "detector_", detector)
-    if is_ready or not hasattr(inner, "schema_"):
+        least = detector.min_batch_size
+        raise ValueError(f"No window has the {least} rows that a verdict needs. Use longer ones.")
+    if is_ready or is_dask(X) or not hasattr(getattr(detector, "detector_", detector), "schema_"):
         return history
     profiles = []
     for name in history.drifted_features[:_COLUMNS_PROFILED]:
         i = int(np.argmax([window.effect(name) for window in history]))
-        samples = reference_rows(cuts[i]).X, rows.take(cuts[i].rows).X
+        samples = reference_for(cuts[i]).X, rows.take(cuts[i].rows).X
         profiles.append((history[i], ColumnProfile.of(*samples, name)))
     return replace(history, profiles=tuple(profiles))
 
 
+def _check_options(X: Any, time: Any, period: Any, window: Any, mode: str, is_ready: bool) -> None:
+    check_choice(mode, "mode", ("fixed", "sliding", "expanding"))
+    if is_ready and mode != "fixed":
+        raise ValueError(f"A {mode} reference refits the detector, so pass reference= too.")
+    if is_dask(X) and mode != "fixed":
+        raise ValueError('A Dask collection is scanned with mode="fixed" only.')
+    if is_lazy(X) and not is_dask(X):
+        raise TypeError("scan reads its table several times. Collect it first, or use Dask.")
+    if period is not None and (window is not None or time is None):
+        raise ValueError("period needs a time column, and excludes window.")
+    if isinstance(window, str):
+        raise TypeError(f"window is a number of rows. For a period, use period={window!r}.")
+    if window is not None:
+        check_scalar(window, "window", Integral, min_val=1)
+
+
+def _summarise(detector: Any, rows: Rows) -> Summary:
+    rows = rows.labelled() if detector.needs_batch_labels else rows
+    return detector.summarise(rows.X, rows.y)
+
+
+def _test(detector: Any, summary: Summary) -> DriftResult | None:
+    return detector.detect(summary) if summary.n_rows >= detector.min_batch_size else None
+
+
+def _window(detector: Any, time: Any, result: DriftResult | None, cut: Cut) -> Window:
+    n_rows, note = len(cut.rows), ""
+    if result is None:
+        lacking = "rows" if n_rows < detector.min_batch_size else "labels"
+        note = f"too few {lacking}" if n_rows else "no rows"
+    return Window(cut.start, cut.end, n_rows, result, time_label(cut.start, time), note)
+
+
 def _alpha(detector: Any) -> float:
-    return (
-        _alpha(detector.detector)
-        if hasattr(detector, "detector")
-        else getattr(detector, "alpha", 0.05)
-    )
+    if hasattr(detector, "detector"):
+        return _alpha(detector.detector)
+    return getattr(detector, "alpha", 0.05)
 
 
 def _ignoring(detector: Any, X: Any, time: Any) -> tuple[Any, bool]:
-    """A clone that skips the time column, which a user's model may still need; and whether it can."""
+    """A clone that skips the time column, which a model may still need; and whether it can."""
     detector = fresh(detector)
     if isinstance(detector, TimeCalibratedDetector):
         inner, keep_time = _ignoring(detector.detector, X, time)
         return detector.set_params(detector=inner), keep_time
     if time is None or "ignore_features" not in detector.get_params():
         return detector, False
-    ignored = select_columns(Table(X).names, detector.ignore_features, "ignore_features")
+    names = list(getattr(X, "columns", ())) if is_dask(X) else Table(X).names
+    ignored = select_columns(names, detector.ignore_features, "ignore_features")
     return detector.set_params(ignore_features=[*ignored, time]), True
 
 
-def _plan(
-    times: np.ndarray, time: Any, period: Any, window: Any, reference: Any
-) -> tuple[int, list[Cut]]:
-    """The number of reference rows, and the windows after them."""
-    if period is not None and (window is not None or time is None):
-        raise ValueError("period needs a time column, and excludes window.")
-    if isinstance(window, str):
-        raise TypeError(
-            f"window is a number of rows. For a calendar period, use period={window!r}."
-        )
-    if not len(times):
-        raise ValueError("X has no rows.")
-    if period is None and window is None and time is not None:
-        period = usual_period(times)
-    periods = None if period is None else Periods(period, times)
-    window = usual_window(len(times)) if window is None else window
-    reference = _REFERENCE_SHARE if reference is None else reference
-    if isinstance(reference, Integral):
-        first = int(reference)
-    elif isinstance(reference, Real):
-        check_share(reference, "reference")
-        first = max(1, int(reference * len(times)))
-        if periods is None:
-            first += -first % max(window, 1)
-        else:
-            numbers = periods.number(times)
-            first = int(np.count_nonzero(numbers <= numbers[first - 1]))
-    elif isinstance(reference, str | dt.date | np.datetime64) and times.dtype.kind == "M":
-        limit = dt.datetime.fromisoformat(str(reference)).replace(tzinfo=None)
-        first = int(np.count_nonzero(times < np.datetime64(limit)))
-    else:
-        raise TypeError(
-            "reference is a number of rows, a share of them, or a date of the time column. To "
-            "compare with another table, fit the detector on it first."
-        )
-    if not 0 <= first < len(times):
-        raise ValueError(
-            f"A reference of {first:,} rows leaves none of the {len(times):,} to scan."
-        )
-    return first, cut_by_rows(times, first, window) if periods is None else periods.cut(
-        times, first
-    )
-
-
-def _refit(detector: Any, rows: Rows) -> Any:
+def _refit(detector: Any, reference: Sample) -> Any:
     if isinstance(detector, TimeCalibratedDetector):
-        return detector.with_reference(rows.X, rows.y)
-    return fresh(detector).fit(rows.X, rows.y)
+        return detector.with_reference(reference.X, reference.y)
+    return fresh(detector).fit(reference)
 
 
 def _counted(cuts: list[Cut], show: bool) -> Iterator[Cut]:

@@ -16,12 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from driftsplit.core.base import all_or_nothing, check_choice
 from driftsplit.core.columns import parse_numbers
-from driftsplit.core.labels import Labels
-from driftsplit.core.model import class_positions, deployed_model, predicted_classes
+from driftsplit.core.labels import Labels, class_positions
+from driftsplit.core.model import deployed_model, predicted_classes
 from driftsplit.core.result import DriftResult, make_frame
 from driftsplit.core.summary import NO_ROWS, Summary
 from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.detectors.quant_tree import QuantTreeDetector
 from driftsplit.detectors.student_teacher import StudentTeacherDetector
+from driftsplit.monitoring.ewma import LONGEST_RUN, BinWatch
 from driftsplit.monitoring.signals import SignalWatch, build_method, method_spec
 from driftsplit.monitoring.wrapper import fresh
 
@@ -45,7 +47,9 @@ class DriftStream(BaseEstimator):
     distance between false alarms above `run_length`. After an alarm the stream stays silent
     until five windows in a row have been quiet, so one change is one alarm.
 
-    With `method`, one number a row goes to a detector of river's instead.
+    With ``method="QT-EWMA"``, every row updates a moving average of `QuantTreeDetector`'s bins,
+    whose threshold is simulated to give `run_length`, up to 200,000. With any other `method`,
+    one number a row goes to a detector of river's.
 
     Parameters
     ----------
@@ -56,10 +60,10 @@ class DriftStream(BaseEstimator):
         The least mean number of rows between false alarms.
     window : int, default=200
         A longer window sees smaller changes, later.
-    method : river detector or name, optional
-        "ADWIN", "DDM", "EDDM", "KSWIN" or "PageHinkley" (river extra).
+    method : name or river detector, optional
+        "QT-EWMA"; or "ADWIN", "DDM", "EDDM", "KSWIN" or "PageHinkley" (river extra).
     signal : {"error", "disagreement", "proxy"}, default="error"
-        What `method` watches: the errors of `estimator` on rows that come with labels; the
+        What river watches: the errors of `estimator` on rows that come with labels; the
         disagreement in a `StudentTeacherDetector`; or numbers of your own, passed as `X`.
         Rows with no label or value are passed over.
     estimator : estimator, optional
@@ -71,7 +75,7 @@ class DriftStream(BaseEstimator):
         Rows seen since `fit`.
     alarms_ : list of StreamAlarm
     in_drift_ : bool
-        Whether the change behind the last alarm still lasts. With `method` it is always False,
+        Whether the change behind the last alarm still lasts. With river it is always False,
         since the signal's new level becomes the norm.
 
     Examples
@@ -112,12 +116,15 @@ class DriftStream(BaseEstimator):
         self.alarms_: list[StreamAlarm] = []
         self.blocks_: list[Summary] = []
         self.filling_ = NO_ROWS
-        self.watch_: SignalWatch | None = None
+        self.watch_: SignalWatch | BinWatch | None = None
+        if self.method in (None, "QT-EWMA") and self.estimator is not None:
+            raise ValueError("estimator is for a river method. Give it to the detector instead.")
+        if self.method == "QT-EWMA":
+            check_scalar(self.run_length, "run_length", Integral, max_val=LONGEST_RUN)
+            self._fit_own_detector(QuantTreeDetector(random_state=0), X, y)
+            self.watch_ = BinWatch.start(self.detector_, self.run_length)
+            return self
         if self.method is None:
-            if self.estimator is not None:
-                raise ValueError(
-                    "estimator is for a river method. Give it to the detector instead."
-                )
             self.detector_ = _at_level(fresh(self.detector), level).fit(X, y)
             self.detector_.summarise(iter(()))  # Refuses a reference that is too small.
             return self
@@ -128,6 +135,13 @@ class DriftStream(BaseEstimator):
         self.watch_.values = self._fit_signal(X, y).tolist()
         return self
 
+    def _fit_own_detector(self, default: Any, X: Any, y: Any) -> None:
+        """Fit the one kind of detector that the method or signal works with."""
+        self.detector_ = fresh(default if self.detector is None else self.detector)
+        if not isinstance(self.detector_, type(default)):
+            raise ValueError(f"This method or signal needs a {type(default).__name__}.")
+        self.detector_.fit(X, y).summarise(iter(()))
+
     def _fit_signal(self, X: Any, y: Any) -> np.ndarray:
         """Prepare the signal, and return its values on the reference."""
         if self.signal == "proxy":
@@ -135,10 +149,7 @@ class DriftStream(BaseEstimator):
             return values[~np.isnan(values)]
         if self.signal == "disagreement":
             default = StudentTeacherDetector(estimator=self.estimator, random_state=0)
-            self.detector_ = fresh(default if self.detector is None else self.detector)
-            if not isinstance(self.detector_, StudentTeacherDetector):
-                raise ValueError('signal="disagreement" needs a StudentTeacherDetector.')
-            self.detector_.fit(X, y).summarise(iter(()))
+            self._fit_own_detector(default, X, y)
             return self.detector_.signals_[0].values
         if self.estimator is None or y is None:
             raise ValueError('signal="error" needs an estimator, and labels.')
@@ -179,10 +190,15 @@ class DriftStream(BaseEstimator):
         """
         check_is_fitted(self)
         n_before = len(self.alarms_)
-        if self.watch_ is None or self.signal != "proxy":
+        if not (isinstance(self.watch_, SignalWatch) and self.signal == "proxy"):
             X = self._as_rows(X)
         if self.watch_ is None:
             self._update_windows(X, [y] if np.isscalar(y) else y)
+        elif isinstance(self.watch_, BinWatch):
+            table = Table(X, one_column=self.detector_.n_features_in_ == 1)
+            found = self.watch_.add(self.detector_.schema_.read(table)) if table.n_rows else []
+            self.alarms_ += [StreamAlarm(*alarm) for alarm in found]
+            self.n_rows_, self.in_drift_ = self.watch_.n_rows, self.watch_.credit > 0
         else:
             for value in self._signal(X, y).tolist():
                 self.n_rows_ += 1

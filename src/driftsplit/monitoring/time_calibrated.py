@@ -13,6 +13,7 @@ from sklearn.utils import check_scalar
 
 from driftsplit.core.base import all_or_nothing, check_share
 from driftsplit.core.calibration import agreeing_threshold, upper_limit
+from driftsplit.core.lazy import in_memory
 from driftsplit.core.result import DriftResult
 from driftsplit.core.summary import Summary
 from driftsplit.core.table import count_rows, take_rows
@@ -79,11 +80,13 @@ class TimeCalibratedDetector(WrappedDetector):
         check_share(self.alpha, "alpha")
         if self.window is not None:
             check_scalar(self.window, "window", Integral, min_val=1)
+        sample = in_memory(X, y)
+        X, y = sample.X, sample.y
         self._fit_detector(X, y)
         self.n_reference_ = n_rows = count_rows(X if hasattr(X, "__len__") else np.asarray(X))
         if n_rows < self.min_reference_size:
             return self
-        self.sizes_ = self._sizes(max(_SMALLEST_WINDOW, self.min_batch_size), n_rows // _FOLDS)
+        self.sizes_ = self._sizes(n_rows // _FOLDS, sample.share)
         effects: list[list[dict[Any, float]]] = [[] for _ in self.sizes_]
         for stretch in np.array_split(np.arange(n_rows), _FOLDS):
             for found, more in zip(effects, self._held_out_effects(X, y, stretch), strict=True):
@@ -96,6 +99,8 @@ class TimeCalibratedDetector(WrappedDetector):
         # A smaller window can only move more.
         limits = np.maximum.accumulate(limits[::-1])[::-1]
         self.limits_ = dict(zip(names, limits.T, strict=True))
+        # A window of a thinned reference spans as much time as a larger batch does.
+        self.sizes_ = np.round(self.sizes_ / sample.share).astype(int)
         return self
 
     @property
@@ -115,11 +120,12 @@ class TimeCalibratedDetector(WrappedDetector):
         moved._fit_detector(X, y)
         return moved
 
-    def _sizes(self, smallest: int, largest: int) -> np.ndarray:
+    def _sizes(self, largest: int, share: float) -> np.ndarray:
+        smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
         if self.window is None:
             sizes = largest / _SIZE_RATIO ** np.arange(_MOST_SIZES)
         else:
-            sizes = min(self.window, largest) * _SIZE_RATIO ** np.arange(-1.0, 2)
+            sizes = min(self.window * share, largest) * _SIZE_RATIO ** np.arange(-1.0, 2)
         return np.unique(sizes.clip(smallest, largest).round().astype(int))
 
     def _held_out_effects(

@@ -12,9 +12,10 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags
 
 from driftsplit.core.base import all_or_nothing, check_share, draw_seed
+from driftsplit.core.lazy import in_memory
 from driftsplit.core.model import seeded
 from driftsplit.core.summary import NO_ROWS, Summary
-from driftsplit.core.table import count_rows, take_rows
+from driftsplit.core.table import count_rows, flatten_images, take_rows
 from driftsplit.monitoring.pipeline import overfitting_steps
 from driftsplit.monitoring.wrapper import WrappedDetector, fresh
 
@@ -72,7 +73,8 @@ class TransformedDetector(WrappedDetector):
         """Fit the transformer on some rows of the reference, and the detector on the others."""
         check_share(self.train_size, "train_size")
         seed = draw_seed(self.random_state)
-        X = self._prepare(X)
+        sample = in_memory(X, y)
+        X, y = self._prepare(sample.X), sample.y
         if y is not None and count_rows(np.asarray(y)) != count_rows(X):
             raise ValueError(f"X has {count_rows(X)} rows, but y has {len(y)} labels.")
         transformer = self.transformer
@@ -98,9 +100,8 @@ class TransformedDetector(WrappedDetector):
         needs_table = first is None or (
             _is_sklearns(first) and type(first) is not FunctionTransformer
         )
-        if needs_table and getattr(X, "ndim", 0) > 2:
-            return np.reshape(X, (len(X), np.prod(X.shape[1:])))
-        return X if hasattr(X, "__len__") else np.asarray(X)
+        X = X if hasattr(X, "__len__") else np.asarray(X)
+        return flatten_images(X) if needs_table else X
 
     def _transform(self, X: Any) -> Any:
         return _dense(X if self.transformer_ is None else self.transformer_.transform(X))
@@ -127,7 +128,7 @@ def _dense(X: Any) -> Any:
 
 
 def _is_sklearns(transformer: Any) -> bool:
-    return type(transformer).__module__.startswith("sklearn.")
+    return type(transformer).__module__.startswith(("sklearn.", "driftsplit."))
 
 
 def _was_fitted_on(frozen: FrozenEstimator, X: Any, y: Any, seed: int) -> bool:

@@ -10,13 +10,14 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from sklearn.utils import check_scalar
 
+from driftsplit.core.base import check_share
 from driftsplit.core.table import Table
 
 _MOST_WINDOWS = 100_000
 _USUAL_WINDOWS = 60
 _USUAL_ROWS = 80
+_REFERENCE_SHARE = 0.3
 # Each period as a NumPy unit, a count of them, and the offset that starts weeks on Monday.
 _PERIODS = {
     "minute": ("m", 1, 0),
@@ -66,7 +67,7 @@ def read_times(table: Table, name: Any) -> tuple[np.ndarray, np.ndarray]:
 class Cut:
     """A window's rows, as positions in time order, and the times or row numbers that it spans."""
 
-    rows: np.ndarray
+    rows: Any
     start: Any
     end: Any
 
@@ -80,8 +81,7 @@ def plain_time(value: Any) -> Any:
 
 def cut_by_rows(times: np.ndarray, first: int, window: int) -> list[Cut]:
     """Windows of `window` rows from position `first` on."""
-    check_scalar(window, "window", Integral, min_val=1)
-    _check_count((len(times) - first) // window)
+    check_count((len(times) - first) // window)
     parts = np.split(np.arange(first, len(times)), range(window, len(times) - first, window))
     return [Cut(rows, plain_time(times[rows[0]]), plain_time(times[rows[-1]])) for rows in parts]
 
@@ -91,6 +91,7 @@ class Periods:
 
     def __init__(self, period: Any, times: np.ndarray) -> None:
         self.unit: str | None = None
+        self.length: Any
         if times.dtype.kind != "M":
             if not (isinstance(period, Real) and float(period) > 0):
                 raise ValueError(
@@ -107,7 +108,7 @@ class Periods:
     def number(self, times: np.ndarray) -> np.ndarray:
         if self.unit is None:
             # Rounded first, or 0.3 would fall short of the third period of 0.1.
-            return np.floor(np.round(times / self.length, 9)).astype(np.int64)
+            return np.floor(np.round((times + self.offset) / self.length, 9)).astype(np.int64)
         return (times.astype(f"M8[{self.unit}]").astype(np.int64) + self.offset) // self.length
 
     def start(self, number: int) -> Any:
@@ -120,18 +121,42 @@ class Periods:
         """Every period from position `first` on, the empty ones too."""
         numbers = self.number(times[first:])
         low, high = int(numbers.min()), int(numbers.max())
-        _check_count(high - low)
+        check_count(high - low)
         order = np.argsort(numbers, kind="stable")
         parts = np.split(first + order, numbers[order].searchsorted(np.arange(low, high) + 1))
         return [Cut(rows, self.start(i), self.start(i + 1)) for i, rows in enumerate(parts, low)]
 
 
-def usual_period(times: np.ndarray) -> Any:
+def read_reference(reference: Any, n_rows: int, times: np.ndarray) -> tuple[Any, bool]:
+    """The reference's number of rows or the time that ends it, and whether it was a share."""
+    reference = _REFERENCE_SHARE if reference is None else reference
+    if isinstance(reference, Integral):
+        return int(reference), False
+    if isinstance(reference, Real):
+        check_share(reference, "reference")
+        return max(1, int(reference * n_rows)), True
+    if isinstance(reference, str | dt.date | np.datetime64) and times.dtype.kind == "M":
+        limit = dt.datetime.fromisoformat(str(reference)).replace(tzinfo=None)
+        return np.datetime64(limit, "us"), False
+    raise TypeError(
+        "reference is a number of rows, a share of them, or a date of the time column. To "
+        "compare with another table, fit the detector on it first."
+    )
+
+
+def check_split(first: Any, n_rows: int) -> int:
+    if not 0 <= first < n_rows:
+        raise ValueError(f"A reference of {first:,} rows leaves none of the {n_rows:,} to scan.")
+    return int(first)
+
+
+def usual_period(times: np.ndarray, n_rows: int) -> Any:
     """The shortest ordinary period whose windows are neither thin nor very many, if any is."""
     is_whole = times.dtype.kind != "M" and not (times % 1).any()
-    for period in [*_PERIODS][1:] if times.dtype.kind == "M" else [1] * is_whole:
+    periods: list[Any] = [*_PERIODS][1:] if times.dtype.kind == "M" else [1] * is_whole
+    for period in periods:
         n_periods = np.ptp(Periods(period, times).number(times)) + 1
-        if 5 <= n_periods <= min(len(times) / _USUAL_ROWS, 8 * _USUAL_WINDOWS):
+        if 5 <= n_periods <= min(n_rows / _USUAL_ROWS, 8 * _USUAL_WINDOWS):
             return period
     return None
 
@@ -141,7 +166,7 @@ def usual_window(n_rows: int) -> int:
     return max(100, int(float(f"{n_rows / _USUAL_WINDOWS:.1g}")))
 
 
-def _check_count(n_windows: int) -> None:
+def check_count(n_windows: int) -> None:
     if n_windows > _MOST_WINDOWS:
         raise ValueError(
             f"That makes {n_windows:,} windows, and the limit is {_MOST_WINDOWS:,}. Use longer "

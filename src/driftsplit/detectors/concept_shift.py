@@ -1,0 +1,160 @@
+"""With labels that arrive late: has the relation between the columns and the label changed?"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from sklearn.ensemble import ExtraTreesRegressor
+
+from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.calibration import judge_test, name_columns
+from driftsplit.core.discriminant import MomentClassifier
+from driftsplit.core.result import DriftResult
+from driftsplit.core.schema import Batch
+from driftsplit.core.summary import RowSample, Summary
+from driftsplit.core.teacher import Target, Teacher, grow_forest
+
+_ROWS = 5000
+_STRATUM_ROWS = 6
+# In deviations of a regression's target, so that one wild label decides nothing.
+_LARGEST_RESIDUAL = 5.0
+
+
+class ConceptShiftDetector(BaseDriftDetector):
+    """Does knowing that a row is new help to predict its label?
+
+    A forest fitted on a third of the reference predicts the label. On half of the batch, a
+    second forest learns where and which way the labels now depart from that. On the other half,
+    new rows are tested for departing that way more than old rows do; then the halves swap.
+
+    A model that is imperfect also errs differently when only the columns move. So rows are
+    compared only within small groups that are alike in the two forests' outputs and in how new
+    they look. New rows that resemble no old row cannot be judged, and the result says how many do.
+
+    Parameters
+    ----------
+    alpha : float, default=0.05
+    min_effect : float, default=0.05
+        The least root-mean-square change of the label's probability, or of a regression's
+        target in deviations: a fifth of a percent of the rows changing class for certain.
+    ignore_features, categorical_features
+        See `BaseDriftDetector`.
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads for fitting the forest.
+
+    References
+    ----------
+    Black and Hickey (2004), "Learning classification rules for telecom customer call data under
+    concept drift", for the question. The test is ours.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from driftsplit import ConceptShiftDetector
+    >>> X, batch = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    >>> detector = ConceptShiftDetector(random_state=0).fit(X, X[:, 0] > 0)
+    >>> detector.detect(batch + 0.5, batch[:, 0] + 0.5 > 0).drift
+    False
+    >>> detector.detect(batch, batch[:, 0] > 0.5).drift
+    True
+    """
+
+    min_batch_size = 20
+    min_reference_size = 50
+    needs_batch_labels = True
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.05,
+        min_effect: float = 0.05,
+        ignore_features: Any = None,
+        categorical_features: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.min_effect = min_effect
+        self.ignore_features = ignore_features
+        self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, reference: Batch) -> None:
+        seed, target = draw_seed(self.random_state), Target.learn(reference.y)
+        if len(reference) >= self.min_reference_size:
+            self.teacher_, _, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
+            self.rows_ = self._summarise(rows).rows
+
+    def _summarise(self, batch: Batch) -> RowSample:
+        teacher = self.teacher_
+        return teacher.encoder.sample(
+            batch, _ROWS, teacher.seed, lambda rows: teacher.target.encode(rows.y).clip(-1e30, 1e30)
+        )
+
+    def _test(self, summary: Summary) -> DriftResult:
+        teacher, n = self.teacher_, len(self.rows_)
+        new = np.random.default_rng(teacher.seed).permutation(summary.value.rows)
+        cells, truth = np.hsplit(np.concatenate([self.rows_, new]), [len(teacher.importance)])
+        guesses = teacher.guess(cells)
+        residuals = (truth - guesses).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        *parts, sources = teacher.encoder.pooled_features(cells[:n], cells[n:])
+        features, is_new = np.concatenate(parts), np.arange(len(cells)) >= n
+        # The first forest's guesses are one more column for the second.
+        inputs = np.hstack([features, guesses])
+        sources = np.append(sources, [cells.shape[1]] * guesses.shape[1])
+        folds, is_even = [], np.arange(len(cells)) % 2 == 0
+        for train, test in ((is_even, ~is_even), (~is_even, is_even)):
+            lesson = inputs[train & is_new], residuals[train & is_new]
+            forest, importance = grow_forest(
+                *lesson, sources, teacher.seed, self.n_jobs, ExtraTreesRegressor
+            )
+            change = forest.predict(inputs[test])
+            size = np.linalg.norm(change, axis=1) + 1e-9
+            telling = MomentClassifier.fit(features[train & ~is_new], features[train & is_new])
+            newness = telling.terms(features[test]).sum(axis=1)
+            strata = _strata([newness, size, (change * guesses[test]).sum(axis=1) / size, newness])
+            signal = (change * residuals[test]).sum(axis=1)
+            z, excess, judged = _compare_within(strata, signal, is_new[test])
+            folds.append(
+                (z, excess / np.sqrt(np.mean(size[is_new[test]] ** 2)), judged, importance)
+            )
+        # The mean of two z values has at most unit variance, however they are correlated.
+        z, effect, judged, importance = (np.mean(part, axis=0) for part in zip(*folds, strict=True))
+        effect = max(effect, 0)
+        verdict = judge_test(z, -ndtri(self.alpha), ndtr(-z), effect, self.alpha, self.min_effect)
+        names, parts = self.schema_.tested_names, importance[:-1] * effect
+        return DriftResult(
+            **verdict,
+            features=name_columns(
+                names, parts, None, "place of the change", drift=verdict["drift"], alpha=self.alpha
+            ),
+            reason=f"The label changed by {effect:.2f} for given columns, on the {judged:.0%} of "
+            "the rows that have old rows like them.",
+        )
+
+
+def _strata(keys: list[np.ndarray]) -> np.ndarray:
+    """Halve the rows by each key in turn, until the groups are small."""
+    n_rows = len(keys[0])
+    strata = np.zeros(n_rows, dtype=int)
+    for depth in range(int(np.log2(n_rows / _STRATUM_ROWS))):
+        order = np.lexsort((keys[depth % len(keys)], strata))
+        strata[order] = np.arange(n_rows) * 2 ** (depth + 1) // n_rows
+    return strata
+
+
+def _compare_within(
+    strata: np.ndarray, signal: np.ndarray, is_new: np.ndarray
+) -> tuple[float, ...]:
+    """The stratified permutation z of the new rows' sum, their mean excess, and the share judged."""
+    size, n_new = np.bincount(strata), np.bincount(strata, is_new)
+    centred = signal - (np.bincount(strata, signal) / size)[strata]
+    weights = n_new * (size - n_new) / size
+    variance = (weights * np.bincount(strata, centred**2) / (size - 1)).sum()
+    total = centred[is_new].sum()
+    z = total / np.sqrt(variance) if variance > 1e-12 else 0.0
+    return z, total / max(weights.sum(), 1e-12), n_new[weights > 0].sum() / n_new.sum()

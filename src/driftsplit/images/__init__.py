@@ -1,0 +1,1 @@
+"""Transformers that put images in front of a detector."""
