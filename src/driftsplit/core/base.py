@@ -210,7 +210,7 @@ class BaseDriftDetector(BaseEstimator):
         return Schema.learn(table, self.ignore_features, self.categorical_features, self._kinds)
 
     def _no_columns_message(self) -> str:
-        hints = {
+        hints: dict[tuple[str, ...], str] = {
             ("numeric",): " For categories, use ChiSquaredDetector or TabularDetector.",
             ("categorical",): " For numbers, use KSDetector or TabularDetector; for integer "
             "codes, set categorical_features.",

@@ -42,7 +42,7 @@ def level_tables(
         yield name, table
 
 
-def share_pvalues(old: Any, n: int, new: Any, m: int) -> np.ndarray:
+def share_pvalues(old: Any, n: Any, new: Any, m: Any) -> np.ndarray:
     """Two-sided tests that `old` of n and `new` of m are the same share, safe at any count.
 
     Given their total, the rarer outcome falls in the batch with chance m / (n + m). The binomial

@@ -41,7 +41,9 @@ class MomentClassifier:
         width = old.shape[1]
         return cls(weights(lambda X: X.mean(axis=0), width), weights(products, width**2 // 2 + 1))
 
+    def curvature(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.quadratic if self.quadratic.ndim == 2 else X * self.quadratic
+
     def terms(self, X: np.ndarray) -> np.ndarray:
         """Each feature's part of each row's score."""
-        curved = X @ self.quadratic if self.quadratic.ndim == 2 else X * self.quadratic
-        return X * (self.linear + 0.5 * curved)
+        return X * (self.linear + 0.5 * self.curvature(X))

@@ -142,7 +142,8 @@ def sample_partitions(pairs: list[tuple[Any, Any]]) -> Sample:
 def _sample_stream(pairs: Iterator[tuple[Any, Any]]) -> Sample:
     """Give every row a random key, and keep those with the lowest."""
     rng, limit, n_seen, n_kept = np.random.default_rng(0), 1.0, 0, 0
-    kept, keys = [], []
+    kept: list[tuple[Any, Any]] = []
+    keys: list[np.ndarray] = []
 
     def lowest() -> tuple[tuple[Any, Any], np.ndarray]:
         rows = np.sort(np.argsort(found := np.concatenate(keys))[:SAMPLE_ROWS])

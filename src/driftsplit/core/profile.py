@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +40,7 @@ class ColumnProfile:
         old, new = map(schema.read, tables)
         if schema.numeric:
             return cls._of_numbers(name, old.numbers[:, 0], new.numbers[:, 0])
-        column, unseen = schema.categorical[0], new.unseen.get(name, {})
+        column, unseen = schema.categorical[0], new.unseen.get(name, Counter())
         before, after = (np.bincount(b.codes[:, 0], minlength=column.n_codes) for b in (old, new))
         counts: Any = [[*before[:-2], *[0] * len(unseen)], [*after[:-2], *unseen.values()]]
         shares = np.array(counts, dtype=float) / [[len(old)], [len(new)]]
@@ -57,7 +58,8 @@ class ColumnProfile:
     @classmethod
     def _of_numbers(cls, name: Any, old: np.ndarray, new: np.ndarray) -> ColumnProfile:
         finite = [known for values in (old, new) if (known := values[np.isfinite(values)]).size]
-        ends = [np.quantile(known, [0.01, 0.99], method="nearest") for known in finite] or [[0, 0]]
+        ends = [np.quantile(known, [0.01, 0.99], method="nearest") for known in finite]
+        ends = ends or [np.zeros(2)]
         low, high = float(np.min(ends)), float(np.max(ends))
         if all((known % 1 == 0).all() for known in finite):
             # Bins of whole width, or some would hold more whole numbers than others.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import LogisticRegression
 
 from driftsplit.core.base import BaseDriftDetector, draw_seed
 from driftsplit.core.calibration import judge_test, name_columns
@@ -114,9 +115,9 @@ class ConceptShiftDetector(BaseDriftDetector):
             )
             change = forest.predict(inputs[test])
             size = np.linalg.norm(change, axis=1) + 1e-9
-            telling = MomentClassifier.fit(features[train & ~is_new], features[train & is_new])
-            newness = telling.terms(features[test]).sum(axis=1)
-            strata = _strata([newness, size, (change * guesses[test]).sum(axis=1) / size, newness])
+            newness = _newness(features, is_new, train)[test]
+            lean = (change * guesses[test]).sum(axis=1) / size
+            strata = _strata([newness, size, newness, lean, newness])
             signal = (change * residuals[test]).sum(axis=1)
             z, excess, judged = _compare_within(strata, signal, is_new[test])
             folds.append(
@@ -137,6 +138,16 @@ class ConceptShiftDetector(BaseDriftDetector):
         )
 
 
+def _newness(features: np.ndarray, is_new: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Each row's log-odds of being new. The better they are, the more alike a group's rows."""
+    moments = MomentClassifier.fit(features[train & ~is_new], features[train & is_new])
+    curve = (features * moments.curvature(features)).sum(axis=1, keepdims=True)
+    inputs = np.hstack([features, curve / (curve.std() + 1e-9)])
+    # A wide table could be separated by chance, so the penalty grows with the width.
+    model = LogisticRegression(C=2 / inputs.shape[1], solver="liblinear", random_state=0)
+    return model.fit(inputs[train], is_new[train]).decision_function(inputs)
+
+
 def _strata(keys: list[np.ndarray]) -> np.ndarray:
     """Halve the rows by each key in turn, until the groups are small."""
     n_rows = len(keys[0])
@@ -150,7 +161,7 @@ def _strata(keys: list[np.ndarray]) -> np.ndarray:
 def _compare_within(
     strata: np.ndarray, signal: np.ndarray, is_new: np.ndarray
 ) -> tuple[float, ...]:
-    """The stratified permutation z of the new rows' sum, their mean excess, and the share judged."""
+    """The new rows' stratified permutation z, their mean excess, and the share of them judged."""
     size, n_new = np.bincount(strata), np.bincount(strata, is_new)
     centred = signal - (np.bincount(strata, signal) / size)[strata]
     weights = n_new * (size - n_new) / size

@@ -91,7 +91,11 @@ def bin_counts(edges: list[np.ndarray], numbers: np.ndarray) -> list[np.ndarray]
     """Counts laid out like those of levels: the bins, none unseen, then missing."""
     counts = []
     for ends, values in zip(edges, sorted_columns(numbers), strict=True):
-        below = [[0], values.searchsorted(ends, "right"), [len(values), len(values), len(numbers)]]
+        below: Any = [
+            [0],
+            values.searchsorted(ends, "right"),
+            [len(values), len(values), len(numbers)],
+        ]
         cumulative = np.concatenate(below)
         counts.append(cumulative[1:] - cumulative[:-1])
     return counts

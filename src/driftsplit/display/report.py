@@ -35,7 +35,8 @@ def result_report(result: DriftResult, path: str | PathLike[str] | None) -> str:
         body.append(picture(SplitDisplay(max(result.splits, key=lambda split: split.change))))
     method = (
         f"{result.detector} compared {result.n_batch:,} rows with a reference of "
-        f"{result.n_reference:,}: statistic {result.statistic:.3g}, threshold {result.threshold:.3g}."
+        f"{result.n_reference:,}: statistic {result.statistic:.3g}, "
+        f"threshold {result.threshold:.3g}."
     )
     headline = "This batch has drifted." if result.drift else "No drift in this batch."
     return page(result.drift, headline, lead, [*body, *_closing([result], method)], path)

@@ -59,8 +59,8 @@ class Neighbours:
         return neighbours
 
     def _place(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's distance, in local spacings and plain; by class, the pairs of rows that share an
-        anchor, and the number of rows."""
+        """Each row's distance, in local spacings and plain; by class, the pairs of rows that
+        share an anchor, and the number of rows."""
         nearest, distances = _nearest(features * self.weights, self.anchors, _NEAR)
         hits = np.bincount(nearest.ravel(), minlength=len(self.anchors))
         pairs, counts = (

@@ -126,7 +126,7 @@ class ScoreSplits:
 
     @property
     def _shown(self) -> tuple[np.ndarray, np.ndarray]:
-        """The score and the class of each split. With two classes, one split is the other's mirror."""
+        """The score and the class of each split. Of two classes, one only mirrors the other."""
         labels = [1] if len(self.classes) == 2 else np.arange(len(self.classes))
         n_scores = len(self.panel.scores)
         return np.repeat(np.arange(n_scores), len(labels)), np.tile(labels, n_scores)
@@ -148,7 +148,7 @@ class ScoreSplits:
         shown, boundaries = self._describe(self.mixtures.own)
         areas = misclassification_area(shown, boundaries).tolist()
         parts = zip(self._titles(), boundaries.tolist(), areas, Mixture.each(shown), strict=True)
-        return [Split(*title, *rest) for title, *rest in parts]
+        return [Split(*title, boundary, area, mixture) for title, boundary, area, mixture in parts]
 
     def beta(self, n_batch: int) -> np.ndarray:
         return self.thresholds.at(min(n_batch, _BATCH_ROWS))[self.score_of_split]
@@ -248,7 +248,7 @@ class ScoreSplits:
             fit_gaussians(log_odds(reading.probabilities), reading.memberships)
         )
         score = self.score_of_split
-        outcomes = zip(
+        outcomes: Any = zip(
             self._titles(),
             old_boundaries.tolist(),
             new_boundaries.tolist(),
@@ -257,6 +257,7 @@ class ScoreSplits:
             reading.costs[score].tolist(),
             beta[score].tolist(),
             vote.drifting[score].tolist(),
+            [True] * len(score),
             strict=True,
         )
-        return tuple(SplitResult(*title, *rest, converged=True) for title, *rest in outcomes)
+        return tuple(SplitResult(*title, *rest) for title, *rest in outcomes)

@@ -88,6 +88,8 @@ class DriftStream(BaseEstimator):
     [1100]
     """
 
+    detector_: Any
+
     def __init__(
         self,
         detector: Any = None,

@@ -132,7 +132,7 @@ def read_reference(reference: Any, n_rows: int, times: np.ndarray) -> tuple[Any,
     reference = _REFERENCE_SHARE if reference is None else reference
     if isinstance(reference, Integral):
         return int(reference), False
-    if isinstance(reference, Real):
+    if isinstance(reference, float | np.floating):
         check_share(reference, "reference")
         return max(1, int(reference * n_rows)), True
     if isinstance(reference, str | dt.date | np.datetime64) and times.dtype.kind == "M":

@@ -1,0 +1,1 @@
+"""The arena: drift on real data, judged by the accuracy that a deployed model lost."""
