@@ -95,9 +95,10 @@ def report(table):
     shares = pd.DataFrame({"paper": is_real, "arena": is_harmful})
     shares = shares.groupby([table["change"], table["data"]]).mean()
     print("Table I: the share of real drift, under the paper's rule (printed) / the arena's\n")
+    paper, arena = shares["paper"], shares["arena"]
     show({
         change: {
-            name: f"{beside(shares['paper'][change, name], figure)} / {shares['arena'][change, name]:.2f}"
+            name: f"{beside(paper[change, name], figure)} / {arena[change, name]:.2f}"
             for name, figure in zip(DATA_SETS, printed, strict=True)
         }
         for change, printed in zip(CHANGES, PRINTED_REAL, strict=True)

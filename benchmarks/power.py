@@ -87,14 +87,22 @@ CASES = {
     "A tenth of the rows change level": (levels_moved, ["ChiSquared"], True),
     "A correlation of 0.8 flips": (correlation_flipped, ["ReconstructionError", "D3"], True),
     "All deviations double": (deviations_doubled, ["D3", "EnclosingBall"], True),
-    "Noise on the columns in use": (two_gaussians("none", 1), ["StudentTeacher", "TaskSensitive"], True),
-    "5 of 10 columns move by 0.3": (shifted(0.3, 5, 10), ["MMD", "QuantTree", "PredictionDrift"], True),
+    "Noise on the columns in use": (
+        two_gaussians("none", 1),
+        ["StudentTeacher", "TaskSensitive"],
+        True,
+    ),
+    "5 of 10 columns move by 0.3": (
+        shifted(0.3, 5, 10),
+        ["MMD", "QuantTree", "PredictionDrift"],
+        True,
+    ),
     "Accuracy falls from 0.90 to 0.85": (accuracy_down, ["Performance"], True),
     "Labels flip in a tenth of the space": (region_flipped, ["ConceptShift"], True),
     "P(X) alone moves by 0.5": (columns_moved(0.5, 1), ["ConceptShift"], False),
     "P(X) alone moves by 1.5": (columns_moved(1.5, 1), ["ConceptShift"], False),
     "P(X) alone spreads twofold": (columns_moved(0, 2), ["ConceptShift"], False),
-}  # fmt: skip
+}
 
 
 def alarms(case, name, seed):
@@ -115,7 +123,10 @@ def main():
         for name in [name for name in names if options.only in name]:
             jobs = [(case, name, seed) for seed in range(options.trials)]
             share = np.mean(spread(alarms, jobs, options.jobs))
-            rows[f"{case}: {name}"] = {"Right": "alarm" if should_alarm else "quiet", "Alarms": share}
+            rows[f"{case}: {name}"] = {
+                "Right": "alarm" if should_alarm else "quiet",
+                "Alarms": share,
+            }
     show(rows, "{:.2f}")
 
 

@@ -32,7 +32,11 @@ ENTRANTS = {
     "Calibrated confidence, with the model": CalibratedConfidence,
 }
 # Reference and batch rows, for the small-sample rows of the table.
-SMALL = {"batches of 100": (None, 100), "batches of 300": (None, 300), "reference of 300": (300, None)}
+SMALL = {
+    "batches of 100": (None, 100),
+    "batches of 300": (None, 300),
+    "reference of 300": (300, None),
+}
 
 
 def verdicts(folder, task_name, seed, names, small):

@@ -17,6 +17,7 @@ from driftsplit.core.table import Table
 _DATE_TEXT = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
 _FRACTION_TEXT = re.compile(r"-?\d+(\.\d+|(\.\d+)?e-\d+)")
 _NUMBER = Real | Decimal | dt.timedelta | np.bool_
+_FLOAT = float | np.floating
 _BOOLEAN_SPELLINGS = {"True": ("1", "true", "TRUE"), "False": ("0", "false", "FALSE")}
 # In fewer rows, a real category can be all distinct by chance.
 _LEAST_ROWS_FOR_ID = 20
@@ -26,7 +27,7 @@ _ROWS_SEARCHED_FOR_TIES = 20_000
 
 def level_name(value: Any) -> str:
     """The text that identifies a level, so that 1, 1.0 and "1" are the same level."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
+    if isinstance(value, _FLOAT) and float(value).is_integer():
         return str(int(value))
     return str(value)
 
@@ -66,16 +67,16 @@ class Levels:
         codes, distinct = table.factorize(source)
         names = [level_name(value) for value in distinct]
         unseen_code = self.unseen_code
-        recode = np.array([*(self._code_of.get(n, unseen_code) for n in names), self.missing_code])
-        for code in np.flatnonzero(recode == unseen_code).tolist():
-            if isinstance(distinct[code], float):
-                recode[code] = self._float32_twin(distinct[code])
+        recode = [self._code_of.get(name, unseen_code) for name in names]
         unseen: Counter[str] = Counter()
-        if (new := np.flatnonzero(recode == unseen_code)).size:
-            counts = np.bincount(codes + 1)[1:]
-            for code in new.tolist():
-                unseen[names[code]] += int(counts[code])
-        return recode.astype(np.int32)[codes], unseen
+        if unseen_code in recode:
+            counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
+            for i, value in enumerate(distinct):
+                if recode[i] == unseen_code and isinstance(value, float):
+                    recode[i] = self._float32_twin(value)
+                if recode[i] == unseen_code:
+                    unseen[names[i]] += counts[i]
+        return np.array([*recode, self.missing_code], np.int32)[codes], unseen
 
     def _float32_twin(self, value: float) -> int:
         """The code of the level that is this number's float32 copy, or whose copy it is."""

@@ -1,16 +1,18 @@
-"""Tests on counts: two shares, and two samples of levels."""
+"""Two samples of levels, compared for all columns at once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, bdtrc, chdtrc, chdtri, ndtri, xlogy
-from scipy.stats import hypergeom
+from scipy.special import chdtrc, chdtri, xlogy
 
-from driftsplit.core.calibration import Evidence, judge_test
+from driftsplit.core.calibration import Evidence
 from driftsplit.core.schema import Batch, Schema
+from driftsplit.core.shares import share_pvalues
 from driftsplit.core.summary import Summary
 
 # Below this expected count, the chi-squared approximation is unsafe for a level.
@@ -25,99 +27,102 @@ def level_counts(schema: Schema, batch: Batch) -> tuple[np.ndarray, ...]:
     return tuple(np.bincount(codes, minlength=column.n_codes) for column, codes in pairs)
 
 
-def level_tables(
-    names: Sequence[Any], old: Sequence[np.ndarray], new: Sequence[np.ndarray], summary: Summary
-) -> Iterator[tuple[Any, np.ndarray]]:
-    """For each column, a 2 × K table in which every named new level has its own count.
+@dataclass
+class LevelTables:
+    """Every column's 2 × K table of old and new counts, side by side.
 
-    The last count is that of the new levels too rare to have been named.
+    Attributes
+    ----------
+    counts : ndarray of shape (2, n_levels)
+    owner : ndarray of shape (n_levels,)
+        Each level's column.
+    is_group : ndarray of shape (n_levels,)
+        Marks each column's count of the new levels that are too rare to have been named.
     """
-    for name, before, after in zip(names, old, new, strict=True):
-        named = list(summary.unseen.get(name, {}).values())
-        table = np.zeros((2, len(before) + len(named)), dtype=np.int64)
-        known = len(before) - 2
-        table[:, : known + 1] = before[:-1], after[:-1]
-        table[:, known] = before[-1], after[-1]
-        table[1, known + 1 :] = [*named, after[-2] - sum(named)]
-        yield name, table
+
+    names: Sequence[Any]
+    counts: np.ndarray
+    owner: np.ndarray
+    is_group: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(
+        cls, names: Sequence[Any], old: Sequence[Any], new: Sequence[Any], summary: Summary
+    ) -> LevelTables:
+        """From `level_counts`. Every named new level gets a count of its own."""
+        widths = list(map(len, old))
+        named = [
+            (j, k) for j, name in enumerate(names) for k in summary.unseen.get(name, {}).values()
+        ]
+        extra_owner, extra = np.array(named, dtype=int).reshape(-1, 2).T
+        counts = np.array([np.concatenate([*old, 0 * extra]), np.concatenate([*new, extra])])
+        groups, is_group = np.cumsum(widths) - 2, np.zeros(counts.shape[1], dtype=bool)
+        np.subtract.at(counts[1], groups[extra_owner], extra)
+        is_group[groups] = True
+        owner = np.append(np.repeat(np.arange(len(names)), widths), extra_owner)
+        return cls(names, counts, owner, is_group, np.array([[old[0].sum()], [summary.n_rows]]))
+
+    def total(self, owner: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """Add up by column."""
+        return np.bincount(owner, values, len(self.names))
+
+    def _sums(self, is_chosen: np.ndarray) -> np.ndarray:
+        return np.array([self.total(self.owner, row * is_chosen) for row in self.counts])
+
+    def _with_pools(self, is_rare: np.ndarray, pools: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The counts and owners of the other levels, and of each pool that is not empty."""
+        columns = np.flatnonzero(pools.any(axis=0))
+        counts = np.hstack([self.counts[:, ~is_rare], pools[:, columns]])
+        return counts, np.append(self.owner[~is_rare], columns)
+
+    def without_small_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        is_small = (self.counts < _LEAST_SHARE * self.sizes).all(axis=0)
+        return self._with_pools(is_small, self._sums(is_small))
+
+    def homogeneity(self) -> tuple[np.ndarray, ...]:
+        """Pearson's statistics, their degrees of freedom, p-values, and those for the far tail.
+
+        Rare levels are pooled, and each also gets an exact test, so that a small batch which
+        piles into one of them is still seen.
+        """
+        (n, m), totals = self.sizes[:, 0].tolist(), self.counts.sum(axis=0)
+        least_total = _LEAST_EXPECTED * (n + m) / min(n, m) - 1e-9
+        is_rare = (totals < least_total) | self.is_group
+        rare = self._sums(is_rare)
+        is_thin = (rare.sum(axis=0) < least_total) & (self.total(self.owner, ~is_rare) > 0)
+        dense, owner = self._with_pools(is_rare, rare * ~is_thin)
+        if rare[:, is_thin].any():
+            # A pool that is itself rare joins its column's smallest level.
+            order = np.lexsort((dense.sum(axis=0), owner))
+            dense[:, order[np.diff(owner[order], prepend=-1) > 0]] += rare * is_thin
+        expected = self.sizes * dense.sum(axis=0) / (n + m)
+        statistic = self.total(owner, ((dense - expected) ** 2 / expected).sum(axis=0))
+        # Far out, Pearson's p-value is too small for an excess, the likelihood ratio's for a lack.
+        ratio = 2 * self.total(owner, xlogy(dense, dense / expected).sum(axis=0))
+        freedom = self.total(owner) - 1
+        pvalues = np.where(freedom > 0, chdtrc(freedom, np.maximum([statistic, ratio], 0)), 1.0)
+        if rare.any():
+            # A level with a single row says nothing by itself.
+            tested, owner = self._with_pools(~is_rare | self.is_group | (totals <= 1), rare)
+            (old, new), exact = tested.astype(int), np.full(len(self.names), np.inf)
+            np.minimum.at(exact, owner, share_pvalues(old, n, new, m) * self.total(owner)[owner])
+            n_tests = 1 + (rare.any(axis=0) & (freedom > 0))
+            pvalues = np.minimum(1, n_tests * np.minimum(pvalues, exact))
+        return statistic, freedom, *pvalues
 
 
-def share_pvalues(old: Any, n: Any, new: Any, m: Any) -> np.ndarray:
-    """Two-sided tests that `old` of n and `new` of m are the same share, safe at any count.
-
-    Given their total, the rarer outcome falls in the batch with chance m / (n + m). The binomial
-    has slightly heavier tails than Fisher's exact hypergeometric, and costs far less.
-    """
-    is_common = 2 * (old + new) > n + m
-    old, new = np.where(is_common, n - old, old), np.where(is_common, m - new, new)
-    total, chance = old + new, m / (n + m)
-    return np.minimum(1, 2 * np.minimum(bdtr(new, total, chance), bdtrc(new - 1, total, chance)))
-
-
-def judge_rise(old: int, n: int, new: int, m: int, alpha: float, least: float) -> dict[str, Any]:
-    """The fields of a result, for Fisher's exact test that a share of the rows has risen."""
-    rise, pooled = new / m - old / n, (old + new) / (n + m)
-    pvalue = hypergeom.sf(new - 1, n + m, old + new, m)
-    chance = -ndtri(alpha) * np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
-    return judge_test(rise, max(chance, least), pvalue, max(rise, 0), alpha, least)
+def chi_squared_evidence(tables: LevelTables) -> list[Evidence]:
+    """The homogeneity tests, whose effect is the share of rows that would have to change level."""
+    counts, owner = tables.without_small_shares()
+    old, new = counts / tables.sizes
+    found = np.array([*tables.homogeneity(), tables.total(owner, np.abs(new - old)) / 2]).T.tolist()
+    return [
+        Evidence(name, value, p, moved, "chi-squared", partial(_limit, value, k, moved), tail)
+        for name, (value, k, p, tail, moved) in zip(tables.names, found, strict=True)
+    ]
 
 
-def missing_evidence(column: Any, old: int, n: int, new: int, m: int) -> list[Evidence]:
-    """A test of the share of missing values, if either sample has any."""
-    if not (old or new):
-        return []
-    change = abs(new / m - old / n)
-    return [Evidence(column, change, float(share_pvalues(old, n, new, m)), change, "missing share")]
-
-
-def pool(table: np.ndarray, is_rare: np.ndarray) -> np.ndarray:
-    """Merge the rare columns into a last one, and drop the empty ones."""
-    pooled = np.column_stack([table[:, ~is_rare], table[:, is_rare].sum(axis=1)])
-    return pooled[:, pooled.any(axis=0)]
-
-
-def pool_small_shares(table: np.ndarray) -> np.ndarray:
-    return pool(table, (table < _LEAST_SHARE * table.sum(axis=1, keepdims=True)).all(axis=0))
-
-
-def homogeneity(table: np.ndarray) -> tuple[float, int, float, float]:
-    """Pearson's statistic, its degrees of freedom, a p-value, and one for the far tail.
-
-    Rare levels are pooled, and each also gets an exact test, so that a small batch which piles
-    into one of them is still seen. The table's last column is never tested alone.
-    """
-    n, m = table.sum(axis=1).tolist()
-    totals = table.sum(axis=0)
-    least_total = _LEAST_EXPECTED * (n + m) / min(n, m) - 1e-9
-    is_rare = totals < least_total
-    is_rare[-1] = True
-    dense, rare = pool(table, is_rare), table[:, is_rare].sum(axis=1)
-    if 0 < rare.sum() < least_total and dense.shape[1] > 1:
-        dense = dense[:, :-1]
-        dense[:, dense.sum(axis=0).argmin()] += rare
-    expected = np.outer([n, m], dense.sum(axis=0)) / (n + m)
-    statistic, freedom = float(((dense - expected) ** 2 / expected).sum()), dense.shape[1] - 1
-    # Far out, Pearson's p-value is too small for an excess and the likelihood ratio's for a lack.
-    ratio = max(2 * xlogy(dense, dense / expected).sum(), 0)
-    pvalues = chdtrc(freedom, [statistic, ratio]) if freedom else np.ones(2)
-    if rare.any():
-        # A level with a single row says nothing by itself.
-        alone = table[:, :-1][:, (is_rare & (totals > 1))[:-1]]
-        old, new = np.column_stack([alone, rare])
-        exact = share_pvalues(old, n, new, m).min() * len(old)
-        pvalues = np.minimum(1, (2 if freedom else 1) * np.minimum(pvalues, exact))
-    return statistic, freedom, float(pvalues[0]), float(pvalues[1])
-
-
-def chi_squared_evidence(column: Any, table: np.ndarray) -> Evidence:
-    """The homogeneity test, whose effect is the share of rows that would have to change level."""
-    statistic, freedom, pvalue, tail_pvalue = homogeneity(table)
-    pooled = pool_small_shares(table)
-    old, new = pooled / pooled.sum(axis=1, keepdims=True)
-    moved = float(np.abs(new - old).sum() / 2)
-
-    def threshold(level: float, min_effect: float) -> float:
-        large_enough = statistic * (min_effect / moved) ** 2 if moved else 0.0
-        return max(chdtri(max(freedom, 1), level), large_enough)
-
-    return Evidence(column, statistic, pvalue, moved, "chi-squared", threshold, tail_pvalue)
+def _limit(statistic: float, freedom: float, moved: float, level: float, least: float) -> float:
+    large_enough = statistic * (least / moved) ** 2 if moved else 0.0
+    return max(chdtri(max(freedom, 1), level), large_enough)

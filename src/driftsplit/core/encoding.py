@@ -56,6 +56,12 @@ def _column_scale(column: np.ndarray) -> tuple[float, float, float, float]:
     return centre, deviation, (low - centre) / deviation, (high - centre) / deviation
 
 
+def _single(numbers: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32, order="C")
+    return single.clip(-_FAR, _FAR, out=single)
+
+
 @dataclass
 class RowEncoder:
     """Two steps from a batch to a matrix that a model can learn from.
@@ -111,19 +117,15 @@ class RowEncoder:
         return np.repeat(np.arange(len(widths)), widths)
 
     def cells(self, batch: Batch, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        numbers = self.scale.standardise(batch.numbers[rows])
-        cells = np.empty((len(numbers), self.n_numeric + len(self.recodes)), np.float32)
-        np.clip(numbers, -_FAR, _FAR, out=cells[:, : self.n_numeric], casting="same_kind")
-        for j, recode in enumerate(self.recodes):
-            cells[:, self.n_numeric + j] = recode[batch.codes[rows, j]]
-        return cells
+        cells = _single(self.scale.standardise(batch.numbers[rows]))
+        levels = [recode[batch.codes[rows, j]] for j, recode in enumerate(self.recodes)]
+        return np.hstack([cells, np.transpose(levels)], dtype=np.float32) if levels else cells
 
     def columns(self, batch: Batch, chosen: np.ndarray) -> np.ndarray:
         """The cells of a few columns, of shape (n_chosen, n_rows)."""
         cells, is_number = np.empty((len(chosen), len(batch)), np.float32), chosen < self.n_numeric
         numeric = chosen[is_number]
-        numbers = self.scale.standardise(batch.numbers[:, numeric], numeric)
-        cells[is_number] = numbers.clip(-_FAR, _FAR, out=numbers).T
+        cells[is_number] = _single(self.scale.standardise(batch.numbers[:, numeric], numeric)).T
         for i in np.flatnonzero(~is_number):
             j = chosen[i] - self.n_numeric
             cells[i] = self.recodes[j][batch.codes[:, j]]
@@ -134,7 +136,8 @@ class RowEncoder:
         start = self.n_numeric
         features = np.zeros((len(cells), len(self.sources)), np.float32)
         low, high = (self.scale.low - reach).astype("f"), (self.scale.high + reach).astype("f")
-        numbers = np.clip(cells[:, :start], low, high, out=features[:, :start])
+        numbers = np.maximum(cells[:, :start], low, out=features[:, :start])
+        np.minimum(numbers, high, out=numbers)
         numbers[np.isnan(numbers)] = 0
         rows = np.arange(len(cells))
         for j, heights in enumerate(self.indicator_heights, self.n_numeric):

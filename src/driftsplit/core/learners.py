@@ -56,8 +56,12 @@ class Forest:
             row_starts = np.arange(len(block)) * block.shape[1]
             node = np.repeat(self.roots[:, None], len(block), axis=1)
             for _ in range(self.depth):
-                values = block.take(self.feature.take(node) + row_starts)
-                node = self.children.take(2 * node + (values > self.threshold.take(node)))
+                places = self.feature.take(node)
+                places += row_starts
+                goes_right = block.take(places) > self.threshold.take(node)
+                node += node
+                node += goes_right
+                node = self.children.take(node)
             total[first : first + step] = self.value.take(node, axis=0).mean(axis=0)
         return total
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from driftsplit.core.calibration import name_columns
-from driftsplit.core.counts import share_pvalues
 from driftsplit.core.ranks import ks_moves, sorted_columns
 from driftsplit.core.result import FeatureResult
+from driftsplit.core.shares import share_pvalues
 
 _ROWS = 2000
 

@@ -175,11 +175,14 @@ def select_columns(names: list[Any], chosen: Any, parameter: str) -> set[Any]:
 
 
 def _read_numbers(table: Table, sources: list[Any]) -> np.ndarray:
-    is_stored = np.array([table.storage[s] in ("number", "float32") for s in sources], dtype=bool)
-    if sources and is_stored.all():
+    stored = [
+        j for j, source in enumerate(sources) if table.storage[source] in ("number", "float32")
+    ]
+    if sources and len(stored) == len(sources):
         return table.numbers(sources)
     numbers = np.empty((table.n_rows, len(sources)), order="F")
-    for j, source in enumerate(sources):
-        stored = is_stored[j]
-        numbers[:, j] = table.numbers([source])[:, 0] if stored else parse_numbers(table, source)
+    if stored:
+        numbers[:, stored] = table.numbers([sources[j] for j in stored])
+    for j in sorted(set(range(len(sources))).difference(stored)):
+        numbers[:, j] = parse_numbers(table, sources[j])
     return numbers

@@ -9,10 +9,14 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_like_series
+from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
 _USE_A_TRANSFORMER = "Wrap the detector: TransformedDetector(transformer, detector)."
+# Up to about here, a Python dict codes a column faster than a frame library starts to.
+_FEW_ROWS = 4000
+_SERVED_ROWS = 8
+_STORAGE_OF_TYPE: dict[Any, str] = {}
 
 
 def is_missing(value: Any) -> bool:
@@ -23,16 +27,19 @@ def is_missing(value: Any) -> bool:
 
 
 def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
-    if is_into_series(X):
-        return nw.from_native(X, series_only=True).to_frame()
+    if isinstance(X, np.ndarray | list):
+        return None
     if is_into_dataframe(X):
-        if repeated := [n for n, k in Counter(getattr(X, "column_names", ())).items() if k > 1]:
+        names = getattr(type(X), "column_names", None) and X.column_names
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"X has duplicated columns: {repeated}.")
         try:
             return nw.from_native(X, eager_only=True)
         except nw.exceptions.DuplicateError as error:
             raise ValueError(f"X has duplicated columns. {error}") from None
-    if hasattr(X, "schema") and hasattr(X, "__arrow_c_stream__"):
+    if is_into_series(X):
+        return nw.from_native(X, series_only=True).to_frame()
+    if hasattr(type(X), "schema") and hasattr(X, "__arrow_c_stream__"):
         return nw.from_arrow(X, backend="pyarrow")
     return None
 
@@ -83,6 +90,7 @@ class Table:
             self.names: list[Hashable] = list(range(width))
         else:
             self.n_rows, self.names = len(self.frame), list(self.frame.columns)
+            self._is_pandas = self.frame.implementation.is_pandas_like()
 
     def native(self, names: Sequence[Any]) -> Any:
         """The caller's own container, cut down to these columns in this order."""
@@ -93,6 +101,14 @@ class Table:
     @cached_property
     def storage(self) -> dict[Any, str]:
         """How each column is stored: float32, number, category, date or other."""
+        if self.frame is not None and self._is_pandas:
+            # narwhals takes far longer to translate a type than pandas takes to name it.
+            dtypes = self.frame.to_native().dtypes.tolist()
+            types = [dtype.str if isinstance(dtype, np.dtype) else dtype.name for dtype in dtypes]
+            examples = dict(zip(types, self.names, strict=True))
+            for key in examples.keys() - _STORAGE_OF_TYPE.keys():
+                _STORAGE_OF_TYPE[key] = _frame_storage(self.frame.get_column(examples[key]).dtype)
+            return dict(zip(self.names, map(_STORAGE_OF_TYPE.__getitem__, types), strict=True))
         if self.frame is not None:
             return {name: _frame_storage(dtype) for name, dtype in self.frame.schema.items()}
         kinds = {"f": "number", "i": "number", "u": "number", "b": "category", "M": "date"}
@@ -100,12 +116,23 @@ class Table:
         kind = "float32" if is_single else kinds.get(self.array.dtype.kind, "other")
         return dict.fromkeys(self.names, kind)
 
+    @cached_property
+    def _objects(self) -> dict[Any, list[Any]] | None:
+        """A served row or two as Python values, since pandas is slow to hand out each column."""
+        if self.frame is None or not self._is_pandas or self.n_rows > _SERVED_ROWS:
+            return None
+        columns = self.frame.to_native().to_numpy(dtype=object).T.tolist()
+        return dict(zip(self.names, columns, strict=True))
+
     def numbers(self, names: Sequence[Any]) -> np.ndarray:
         """Columns that are stored as numbers, as float64 with NaN for missing. May be a view."""
+        if self._objects is not None and names != self.names:
+            columns = [self._objects[name] for name in names]
+            return np.array([[np.nan if is_missing(v) else v for v in c] for c in columns], float).T
         native = self.native(names)
         if self.frame is None:
             return native.astype(float, copy=False)
-        if self.frame.implementation.is_pandas_like():
+        if self._is_pandas:
             return native.to_numpy(dtype=float, na_value=np.nan)
         return nw.from_native(native).to_numpy().astype(float, copy=False)
 
@@ -113,20 +140,31 @@ class Table:
         """A column as codes into its distinct values, with -1 for missing."""
         if self.frame is None:
             return _factorize_array(self.array[:, name])
-        column = self.frame.get_column(name)
-        if is_pandas_like_series(native := column.to_native()):
+        if self._objects is not None:
+            return _factorize_items(self._objects[name])
+        if self._is_pandas:
             # narwhals cannot hash object columns of mixed type.
-            codes, distinct = native.factorize()
+            codes, distinct = self.frame.to_native()[name].array.factorize()
             return _without_missing(codes, distinct.tolist())
+        column = self.frame.get_column(name)
         if column.dtype.is_nested():
             raise TypeError(f"Column {name!r} holds nested values.")
-        if column.dtype == nw.Object or column.null_count() == len(column):
-            return _factorize_array(np.fromiter(column.to_list(), object, len(column)))
+        if (
+            len(column) <= _FEW_ROWS
+            or column.dtype == nw.Object
+            or column.null_count() == len(column)
+        ):
+            return _factorize_items(column.to_list())
         if column.dtype in (nw.Categorical, nw.Enum):
             column = column.cast(nw.String)
-        distinct = column.drop_nulls().unique().to_list()
-        coded = column.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return _without_missing(coded.fill_null(-1).to_numpy(), distinct)
+        distinct = column.unique().drop_nulls().to_list()
+        if column.dtype == nw.String and column.implementation.is_polars():
+            coded = nw.from_native(
+                column.cast(nw.Enum(distinct)).to_native().to_physical(), series_only=True
+            )
+        else:
+            coded = column.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
+        return _without_missing(coded.cast(nw.Int64).fill_null(-1).to_numpy(), distinct)
 
 
 def _checked(array: np.ndarray, container: str, one_column: bool) -> np.ndarray:
@@ -162,15 +200,20 @@ def _factorize_array(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if values.dtype.kind in "fiub":
         distinct, codes = np.unique(values, return_inverse=True)
         return _without_missing(codes, distinct.tolist())
-    items = values.astype("m8[us]").tolist() if values.dtype.kind == "m" else values.tolist()
+    return _factorize_items(
+        (values.astype("m8[us]") if values.dtype.kind == "m" else values).tolist()
+    )
+
+
+def _factorize_items(items: list[Any]) -> tuple[np.ndarray, list[Any]]:
     code_of = {item: code for code, item in enumerate(dict.fromkeys(items))}
     codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
     return _without_missing(codes, list(code_of))
 
 
 def _without_missing(codes: np.ndarray, distinct: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    present = np.array([type(v) is str or not is_missing(v) for v in distinct], dtype=bool)
-    if present.all():
+    present = [type(value) is str or not is_missing(value) for value in distinct]
+    if all(present):
         return codes, distinct
     renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
     return renumbered[codes], [value for value, kept in zip(distinct, present, strict=True) if kept]

@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_columns
-from driftsplit.core.counts import chi_squared_evidence, level_counts, level_tables
+from driftsplit.core.counts import LevelTables, chi_squared_evidence, level_counts
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import Summary
@@ -59,9 +59,10 @@ class ChiSquaredDetector(BaseDriftDetector):
         return level_counts(self.schema_, batch)
 
     def _test(self, summary: Summary) -> DriftResult:
-        tables = level_tables(self.schema_.categorical_names, self.counts_, summary.value, summary)
-        evidence = [chi_squared_evidence(name, table) for name, table in tables]
-        return judge_columns(evidence, self.alpha, self.min_effect)
+        tables = LevelTables.of(
+            self.schema_.categorical_names, self.counts_, summary.value, summary
+        )
+        return judge_columns(chi_squared_evidence(tables), self.alpha, self.min_effect)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

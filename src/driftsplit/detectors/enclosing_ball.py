@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from driftsplit.core.base import BaseDriftDetector, draw_seed
-from driftsplit.core.counts import judge_rise
 from driftsplit.core.encoding import ODD_VALUE, RowEncoder
 from driftsplit.core.margins import Margins
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.shares import judge_rise
 from driftsplit.core.summary import RowSample, Summary
 
 _ROWS = 10_000

@@ -14,10 +14,10 @@ from scipy.special import kolmogi
 
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.counts import missing_evidence
 from driftsplit.core.ranks import ks_gap, ks_limit_pvalue, sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.shares import missing_evidence
 from driftsplit.core.summary import Summary
 
 # SciPy's own limit for the exact distribution.

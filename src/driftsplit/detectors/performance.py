@@ -11,12 +11,12 @@ from sklearn.metrics import get_scorer
 
 from driftsplit.core.base import BaseDriftDetector, draw_seed
 from driftsplit.core.calibration import judge_resampled, n_resamples
-from driftsplit.core.counts import judge_rise
 from driftsplit.core.labels import Labels
 from driftsplit.core.margins import Margins
 from driftsplit.core.model import deployed_model, unseen_answers
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.shares import judge_rise
 from driftsplit.core.summary import RowSample, Summary
 from driftsplit.core.teacher import Target, Teacher
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.utils import check_scalar
 
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.counts import homogeneity, level_counts, level_tables, pool_small_shares
+from driftsplit.core.counts import LevelTables, level_counts
 from driftsplit.core.ranks import sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
@@ -77,9 +78,8 @@ class PSIDetector(BaseDriftDetector):
         return (*bin_counts(self.edges_, batch.numbers), *level_counts(self.schema_, batch))
 
     def _test(self, summary: Summary) -> DriftResult:
-        tables = level_tables(self.schema_.tested_names, self.counts_, summary.value, summary)
-        evidence = [psi_evidence(name, table) for name, table in tables]
-        return judge_columns(evidence, self.alpha, self.min_effect)
+        tables = LevelTables.of(self.schema_.tested_names, self.counts_, summary.value, summary)
+        return judge_columns(psi_evidence(tables), self.alpha, self.min_effect)
 
 
 def bin_edges(numbers: np.ndarray, n_bins: int = 10) -> list[np.ndarray]:
@@ -101,18 +101,21 @@ def bin_counts(edges: list[np.ndarray], numbers: np.ndarray) -> list[np.ndarray]
     return counts
 
 
-def psi_evidence(column: Any, table: np.ndarray, weight: float = 1.0) -> Evidence:
-    """The index of a 2 × K table, whose effect is `weight` times the index."""
-    _, _, pvalue, tail_pvalue = homogeneity(table)
-    counts = pool_small_shares(table) + _PSEUDO_COUNT
-    sizes = counts.sum(axis=1, keepdims=True)
-    p, q = counts / sizes
-    index = float((q - p) @ np.log(q / p))
+def psi_evidence(tables: LevelTables, weight: float = 1.0) -> list[Evidence]:
+    """Each column's index, whose effect is `weight` times the index."""
+    counts, owner = tables.without_small_shares()
+    n_bins, noise = tables.total(owner), (1 / tables.sizes).sum()
+    p, q = (counts + _PSEUDO_COUNT) / (tables.sizes + _PSEUDO_COUNT * n_bins[owner])
+    indices = tables.total(owner, (q - p) * np.log(q / p))
 
-    def threshold(level: float, min_effect: float) -> float:
-        return max((1 / sizes).sum() * chdtri(max(len(p) - 1, 1), level), min_effect / weight)
+    def threshold(k: float, level: float, min_effect: float) -> float:
+        return max(noise * chdtri(max(k - 1, 1), level), min_effect / weight)
 
-    return Evidence(column, index, pvalue, weight * index, "PSI", threshold, tail_pvalue)
+    found = np.array([indices, n_bins, *tables.homogeneity()[2:]]).T.tolist()
+    return [
+        Evidence(name, index, pvalue, weight * index, "PSI", partial(threshold, k), tail)
+        for name, (index, k, pvalue, tail) in zip(tables.names, found, strict=True)
+    ]
 
 
 def _edges(values: np.ndarray, n_bins: int) -> np.ndarray:

@@ -12,10 +12,10 @@ from sklearn.utils import check_scalar
 
 from driftsplit.core.base import BaseDriftDetector, draw_seed
 from driftsplit.core.calibration import judge_resampled, n_resamples, name_columns
-from driftsplit.core.counts import share_pvalues
 from driftsplit.core.encoding import RowEncoder
 from driftsplit.core.result import DriftResult, FeatureResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.shares import share_pvalues
 from driftsplit.core.summary import Summary
 
 _ROWS = 100_000

@@ -19,7 +19,9 @@ from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary
 
 _ROWS = 10_000
-_ROWS_BY_COLUMN = 1000
+# Enough to measure the default min_effect seven times over.
+_BATCH_ROWS = 5_000
+_ROWS_BY_COLUMN = 500
 # In squared deviations. Where rows are rebuilt perfectly, rounding must not count as drift.
 _LEAST_SPREAD = 0.01
 
@@ -132,7 +134,7 @@ class ReconstructionErrorDetector(BaseDriftDetector):
         return sum_by_column(rows, self.encoder_.sources)
 
     def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _ROWS, self.seed_)
+        return self.encoder_.sample(batch, _BATCH_ROWS, self.seed_)
 
     def _test(self, summary: Summary) -> DriftResult:
         errors = self._errors(summary.value.rows)

@@ -10,12 +10,12 @@ import numpy as np
 
 from driftsplit.core.base import BaseDriftDetector, check_choice
 from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.counts import missing_evidence, share_pvalues
 from driftsplit.core.encoding import Scale
 from driftsplit.core.means import sum_pvalues
 from driftsplit.core.ranks import sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.shares import missing_evidence, share_pvalues
 from driftsplit.core.summary import Summary
 
 _QUANTILES = {"min": 0.0, "q05": 0.05, "median": 0.5, "q95": 0.95, "max": 1.0}

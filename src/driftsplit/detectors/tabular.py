@@ -7,7 +7,7 @@ from typing import Any
 
 from driftsplit.core.base import BaseDriftDetector, check_choice
 from driftsplit.core.calibration import judge_columns
-from driftsplit.core.counts import chi_squared_evidence, level_counts, level_tables
+from driftsplit.core.counts import LevelTables, chi_squared_evidence, level_counts
 from driftsplit.core.ranks import sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch, Schema, select_columns
@@ -101,9 +101,9 @@ class TabularDetector(BaseDriftDetector):
         ks_names = [numeric[j] for j in self.ks_columns_]
         evidence = ks_evidence(ks_names, ranked, self.n_reference_, summary.n_rows, self.min_effect)
         counted = [numeric[j] for j in self.psi_columns_] + self.schema_.categorical_names
-        for name, table in level_tables(counted, self.counts_, counts, summary):
-            if name in self.psi_names_:
-                evidence.append(psi_evidence(name, table, _PSI_WEIGHT))
-            else:
-                evidence.append(chi_squared_evidence(name, table))
+        if counted:
+            tables = LevelTables.of(counted, self.counts_, counts, summary)
+            by_psi = psi_evidence(tables, _PSI_WEIGHT) if self.psi_names_ else []
+            evidence += [e for e in by_psi if e.column in self.psi_names_]
+            evidence += [e for e in chi_squared_evidence(tables) if e.column not in self.psi_names_]
         return judge_columns(evidence, self.alpha, self.min_effect)

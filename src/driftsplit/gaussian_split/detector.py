@@ -140,6 +140,7 @@ class GaussianSplitDetector(BaseDriftDetector):
             estimator=self.estimator,
             alpha=self.alpha,
             tau=self.tau,
+            tolerance=self.tolerance if self.min_effect is None else self.min_effect,
             seed=draw_seed(self.random_state),
             n_jobs=self.n_jobs,
         )

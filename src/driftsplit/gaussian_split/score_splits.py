@@ -21,7 +21,7 @@ from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split
 from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
 
 _REFERENCE_ROWS = 20_000
-_BATCH_ROWS = 5_000
+_LEAST_BATCH_CAP, _MOST_BATCH_CAP = 2_000, 20_000
 _ROWS_EXPLAINED = 500
 _LARGEST_RESAMPLE = 400
 # The share of the model's evidence that may lie outside the reference before we stop estimating.
@@ -30,6 +30,12 @@ _OUT_OF_RANGE = 0.1
 _METHOD_ERROR = 0.25
 # A column is behind an alarm if it has this share of the worst column's part.
 _NAMED_SHARE = 0.1
+
+
+def _batch_cap(settings: Settings) -> int:
+    if settings.balanced:  # A rare class needs many rows of the others.
+        return _MOST_BATCH_CAP
+    return int(np.clip(1.8 / max(settings.tolerance, 1e-3) ** 2, _LEAST_BATCH_CAP, _MOST_BATCH_CAP))
 
 
 @dataclass
@@ -43,6 +49,8 @@ class Reading:
     costs: np.ndarray
     plain_costs: np.ndarray
     outside: np.ndarray
+    #: The rows with all their damage undone, if that is what `memberships` describes.
+    repaired: np.ndarray | None
 
 
 @dataclass
@@ -55,6 +63,8 @@ class ScoreSplits:
         The accuracy that EM finds on the held-out reference, with and without refitted shares.
     accuracy : float
         The accuracy there by the labels.
+    batch_cap : int
+        The rows of a batch that are read: enough to resolve the tolerance.
     """
 
     names: list[Any]
@@ -67,6 +77,7 @@ class ScoreSplits:
     plain_baseline: np.ndarray
     accuracy: float
     thresholds: Thresholds
+    batch_cap: int
     seed: int
 
     @classmethod
@@ -121,6 +132,7 @@ class ScoreSplits:
             plain_baseline=mixtures.accuracy(memberships, decisions),
             accuracy=float(mixtures.accuracy(labels, decisions).mean()),
             thresholds=thresholds,
+            batch_cap=_batch_cap(settings),
             seed=seed,
         )
 
@@ -151,14 +163,14 @@ class ScoreSplits:
         return [Split(*title, boundary, area, mixture) for title, boundary, area, mixture in parts]
 
     def beta(self, n_batch: int) -> np.ndarray:
-        return self.thresholds.at(min(n_batch, _BATCH_ROWS))[self.score_of_split]
+        return self.thresholds.at(min(n_batch, self.batch_cap))[self.score_of_split]
 
     def summarise(self, batch: Batch) -> RowSample:
         def decide(rows: Batch) -> np.ndarray:
             return predicted_classes(self.model, rows.raw, self.classes)
 
         outputs = None if self.model is None else decide
-        return self.panel.encoder.sample(batch, _BATCH_ROWS, self.seed, outputs)
+        return self.panel.encoder.sample(batch, self.batch_cap, self.seed, outputs)
 
     def _read(self, sample: RowSample) -> Reading:
         panel, mixtures = self.panel, self.mixtures
@@ -171,6 +183,7 @@ class ScoreSplits:
         damage = panel.assess(cells)
         is_changed = damage.moved.any() or (damage.retained < 1).any()
         is_damaged = is_changed and damage.is_columnwise and panel.look_altered(cells)
+        repaired = None
         if is_damaged or damage.new_blanks.any():
             repaired = panel.repair(cells, damage, blanks_only=not is_damaged, seed=self.seed)
             memberships = mixtures.memberships(panel.probabilities(repaired))
@@ -179,14 +192,20 @@ class ScoreSplits:
         memberships = memberships if is_damaged else mixtures.refit_shares(memberships)
         costs = baseline - mixtures.accuracy(memberships, decisions)
         outside = panel.out_of_range(cells, damage)
-        return Reading(cells, damage, probabilities, memberships, costs, plain_costs, outside)
+        repaired = repaired if is_damaged else None
+        return Reading(
+            cells, damage, probabilities, memberships, costs, plain_costs, outside, repaired
+        )
 
     def _parts(self, reading: Reading) -> np.ndarray:
         """Each column's part of the estimated loss."""
         panel, damage = self.panel, reading.damage
         rows = slice(None, None, -(-len(reading.cells) // _ROWS_EXPLAINED))
-        repaired = panel.repair(reading.cells, damage, blanks_only=False, seed=self.seed)[rows]
-        truth = self.mixtures.memberships(panel.probabilities(repaired)).mean(axis=0).T
+        if reading.repaired is None:
+            repaired = panel.repair(reading.cells, damage, blanks_only=False, seed=self.seed)[rows]
+            truth = self.mixtures.memberships(panel.probabilities(repaired)).mean(axis=0).T
+        else:
+            repaired, truth = reading.repaired[rows], reading.memberships[..., rows].mean(axis=0).T
         if self.mixtures.balanced:
             truth /= truth.mean(axis=0) * len(self.classes)
         harm = panel.harm_by_column(reading.cells[rows], repaired, truth)

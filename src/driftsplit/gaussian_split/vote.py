@@ -28,6 +28,7 @@ class Settings:
     estimator: Any
     alpha: float
     tau: float
+    tolerance: float
     seed: int
     n_jobs: int | None
 
