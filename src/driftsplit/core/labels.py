@@ -47,7 +47,13 @@ class Labels:
 
     def positions(self, classes: np.ndarray) -> np.ndarray:
         """Each row's position in `classes`; one past the end for a label not among them."""
-        return class_positions(np.array(self._distinct, dtype=object), classes)[self._codes]
+        found = class_positions(np.array(self._distinct, dtype=object), classes)
+        if len(found) > 1 and (found == len(classes)).all():
+            raise ValueError(
+                f"y has labels such as {self._distinct[:3]}, and none of the reference's, "
+                f"{classes[:10].tolist()}."
+            )
+        return found[self._codes]
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted classes, and each row's position among them."""

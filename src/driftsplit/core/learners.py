@@ -6,6 +6,7 @@ scikit-learn's own models do not load across its versions, and a saved detector 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,18 +51,20 @@ class Forest:
     def predict(self, X: np.ndarray) -> np.ndarray:
         """The trees' mean output, of shape (n_rows, n_outputs)."""
         total = np.zeros((len(X), self.value.shape[1]), np.float32)
+        # No index is out of range, and this mode is the quickest.
+        take = partial(np.ndarray.take, mode="wrap")
         step = max(1, _WALKERS // len(self.roots))
         for first in range(0, len(X), step):
             block = np.ascontiguousarray(X[first : first + step])
             row_starts = np.arange(len(block)) * block.shape[1]
             node = np.repeat(self.roots[:, None], len(block), axis=1)
             for _ in range(self.depth):
-                places = self.feature.take(node)
+                places = take(self.feature, node)
                 places += row_starts
-                goes_right = block.take(places) > self.threshold.take(node)
+                goes_right = take(block, places) > take(self.threshold, node)
                 node += node
                 node += goes_right
-                node = self.children.take(node)
+                node = take(self.children, node)
             total[first : first + step] = self.value.take(node, axis=0).mean(axis=0)
         return total
 

@@ -136,8 +136,7 @@ class PerformanceDetector(BaseDriftDetector):
         if target.classes is None:
             return target.encode(batch.y)[:, 0]
         positions = Labels(batch.y).positions(target.classes)
-        is_new = positions == len(target.classes)
-        if (is_new.all() and len(batch) > 1) or (is_new.any() and self.scoring_ != "accuracy"):
+        if self.scoring_ != "accuracy" and (positions == len(target.classes)).any():
             raise ValueError(f"y has labels outside the reference's, {target.classes.tolist()}.")
         return positions
 

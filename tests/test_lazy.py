@@ -1,0 +1,120 @@
+"""Tables that come in parts: Dask on a real cluster, polars LazyFrames and Arrow data sets."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pytest
+from distributed import Client, LocalCluster
+
+import driftsplit as ds
+from driftsplit.core import lazy
+from tests.support import customers, make
+
+X, Y = customers(1500, seed=1)
+BATCH, BATCH_Y = customers(1800, seed=3)
+BATCH["income"] += 2
+pytestmark = pytest.mark.xdist_group("dask")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(params=["dask", "polars", "dataset", "scanner", "reader", "iterator"])
+def in_parts(request, tmp_path):
+    def convert(frame):
+        table, path = pa.Table.from_pandas(frame), tmp_path / f"{len(frame)}.parquet"
+        frame.to_parquet(path, row_group_size=400)
+        if request.param == "dask":
+            request.getfixturevalue("client")
+        return {
+            "dask": lambda: dd.from_pandas(frame, npartitions=7),
+            "polars": lambda: pl.scan_parquet(path),
+            "dataset": lambda: pyarrow.dataset.dataset(path),
+            "scanner": lambda: pyarrow.dataset.dataset(path).scanner(),
+            "reader": lambda: table.to_reader(max_chunksize=250),
+            "iterator": lambda: (frame[i : i + 250] for i in range(0, len(frame), 250)),
+        }[request.param]()
+
+    return convert
+
+
+@pytest.mark.parametrize("name", ["tabular", "psi", "features", "scores", "performance"])
+def test_parts_give_the_result_of_the_whole(name, in_parts):
+    expected = make(name).fit(X, Y).detect(BATCH, BATCH_Y)
+    assert make(name).fit(in_parts(X), Y).detect(in_parts(BATCH), BATCH_Y) == expected
+
+
+def test_fit_takes_an_even_bounded_sample(in_parts, monkeypatch):
+    monkeypatch.setattr(lazy, "SAMPLE_ROWS", 500)
+    rows = np.arange(5000)
+    sample = lazy.in_memory(in_parts(pd.DataFrame({"row": rows})), rows)
+    assert (np.asarray(sample.X["row"]) == sample.y).all()
+    assert (len(sample.y), sample.share) == (500, 0.1)
+    assert (np.diff(sample.y) > 0).all()
+    assert np.bincount(sample.y // 1000) == pytest.approx([100] * 5, abs=30)
+
+
+@pytest.mark.parametrize("n_labels", [1400, 1600])
+def test_labels_of_another_length(in_parts, n_labels):
+    with pytest.raises(ValueError, match="labels"):
+        make("features").fit(in_parts(X), np.resize(Y, n_labels))
+
+
+def test_a_dask_array_with_dask_labels(client, rng):
+    old, new = rng.normal(size=(2, 30_000, 4))
+    labels = da.from_array(old[:, 0] > 0, chunks=7000)
+    for name in ("ks", "features"):
+        detector = make(name).fit(da.from_array(old, chunks=(7000, 3)), labels)
+        expected = make(name).fit(old, old[:, 0] > 0).detect(new)
+        assert detector.detect(da.from_array(new, chunks=(4000, 2))) == expected
+
+
+def test_the_workers_do_the_summarising(client):
+    class Whereabouts(ds.KSDetector):
+        def _summarise(self, batch):
+            from distributed import get_worker
+
+            return [get_worker().address]
+
+    summary = Whereabouts().fit(X).summarise(dd.from_pandas(BATCH, npartitions=9))
+    assert len(summary.value) == 9
+    assert set(summary.value) <= set(client.nthreads())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": 400, "reference": 1300},
+        {"window": 300},
+        {"time": "day", "period": "week", "reference": "2024-02-19"},
+        {"time": "day"},
+    ],
+    ids=str,
+)
+def test_scan_on_dask_is_the_scan_in_memory(client, options):
+    frame = pd.concat([X, BATCH], ignore_index=True).assign(target=[*Y, *BATCH_Y])
+    if "time" in options:
+        minutes = 45 * frame.index + 20_000 * (frame.index > 2500)
+        frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(minutes, "min")
+        frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    expected = ds.scan(ds.TabularDetector(), frame, "target", **options)
+    history = ds.scan(
+        ds.TabularDetector(), dd.from_pandas(frame, npartitions=5), "target", **options
+    )
+    assert history.drifted_features == ["income"]
+    assert (history.windows, history.reference) == (expected.windows, expected.reference)
+
+
+def test_scan_refuses_what_it_cannot_do_in_parts():
+    with pytest.raises(ValueError, match="fixed"):
+        ds.scan(ds.KSDetector(), dd.from_pandas(X, npartitions=2), mode="sliding")
+    with pytest.raises(TypeError, match="Collect it"):
+        ds.scan(ds.KSDetector(), pl.from_pandas(X).lazy())

@@ -1,0 +1,123 @@
+"""Cutting a table into windows, and thresholds that allow for time."""
+
+import datetime as dt
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import driftsplit as ds
+from benchmarks import over_time
+from tests.support import customers, make
+
+
+def year(seed=0):
+    """Twelve rows a day through 2024, whose income moves on 1 September."""
+    frame, y = customers(366 * 12, seed)
+    frame["when"] = pd.date_range("2024-01-01", periods=len(frame), freq="2h")
+    frame.loc[frame["when"] >= "2024-09-01", "income"] += 3
+    return frame.assign(target=y)
+
+
+def by_month(frame, detector=None, **options):
+    detector = ds.TabularDetector() if detector is None else detector
+    options = {"time": "when", "period": "month", "reference": "2024-05-01"} | options
+    return ds.scan(detector, frame, "target", **options)
+
+
+def test_when_and_where(container):
+    history = by_month(container(year().sample(frac=1, random_state=0)))
+    assert [window.drift for window in history] == [False] * 4 + [True] * 4
+    assert history.first_alarm.start == dt.datetime(2024, 9, 1)
+    assert history.drifted_features == history.first_alarm.drifted_features == ["income"]
+    assert list(history.to_frame()["n_rows"]) == [12 * n for n in (31, 30, 31, 31, 30, 31, 30, 31)]
+    assert json.loads(json.dumps(history.to_dict()))["first_alarm"].startswith("2024-09-01")
+    assert "first at 2024-09-01" in repr(history)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda when: when.dt.tz_localize("Asia/Tokyo"),
+        lambda when: when.dt.strftime("%Y-%m-%dT%H:%M+09:00"),
+        lambda when: when.dt.date,
+    ],
+)
+def test_periods_follow_the_columns_own_clock(convert):
+    frame = year()
+    expected = by_month(frame).to_frame()
+    assert by_month(frame.assign(when=convert(frame["when"]))).to_frame().equals(expected)
+
+
+def test_a_day_on_which_the_clocks_change(rng):
+    when = pd.date_range(
+        "2024-10-20", "2024-10-29", freq="min", tz="Europe/Paris", inclusive="left"
+    )
+    frame = pd.DataFrame({"when": when, "x": rng.normal(size=len(when))})
+    history = ds.scan(ds.KSDetector(), frame, time="when", period="day", reference="2024-10-26")
+    assert [window.n_rows for window in history] == [1440, 1500, 1440]
+
+
+def test_empty_and_short_periods_are_named_not_passed():
+    frame = year()
+    frame = frame[~frame["when"].between("2024-06-01", "2024-07-31 18:00")]
+    june, july = by_month(frame)[1:3]
+    assert (june.drift, june.note, july.drift, july.note) == (None, "no rows", None, "too few rows")
+
+
+@pytest.mark.parametrize(
+    ("mode", "last"), [("fixed", True), ("expanding", True), ("sliding", False)]
+)
+def test_a_sliding_reference_gets_used_to_a_change(mode, last):
+    history = by_month(year(), mode=mode, reference="2024-03-01")
+    assert history.first_alarm.start.month == 9
+    assert history[-1].drift is last
+
+
+def test_labels_that_have_not_come_yet():
+    frame = year()
+    frame["target"] = frame["target"].where((frame["when"] < "2024-12-01") & (frame.index % 9 > 0))
+    assert by_month(frame, make("features"))[-1].drift
+    history = by_month(frame, make("performance"))
+    assert [window.drift for window in history[-3:]] == [True, True, None]
+    assert history[-1].note == "too few labels"
+
+
+def test_a_fitted_detector_is_used_as_it_is():
+    frame = year().drop(columns=["target", "when"])
+    detector = ds.TabularDetector().fit(frame[:1000])
+    history = ds.scan(detector, frame[1000:], window=2000)
+    assert history.results == [detector.detect(frame[1000:3000]), detector.detect(frame[3000:])]
+
+
+def test_progress_shows_on_long_runs_only(capsys, monkeypatch):
+    by_month(year())
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(ds.scan.__module__ + "._QUIET_SECONDS", -1)
+    by_month(year())
+    assert capsys.readouterr().err.endswith("8 of 8 windows\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"time": "day"}, "'day'"),
+        ({"period": "fortnight"}, "period must be"),
+        ({"window": 100}, "excludes window"),
+        ({"reference": "2030-01-01"}, "leaves none"),
+        ({"period": "minute"}, "limit is 100,000"),
+        ({"time": "plan"}, "not an ISO date"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        by_month(year(), **options)
+
+
+@pytest.mark.parametrize("series", [over_time.autocorrelated, over_time.seasonal])
+def test_ordinary_movement_is_no_alarm(series):
+    before, after = np.mean([over_time.window_alarms(series, seed) for seed in range(4)], axis=0)
+    assert before <= 0.1
+    assert after >= 0.9 or series is over_time.seasonal
+    assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9

@@ -1,0 +1,76 @@
+"""Rows as they come."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+
+import driftsplit as ds
+from benchmarks.over_time import first_alarm
+from driftsplit.datasets import make_stream
+from tests.support import customers, make
+
+X, Y, _ = make_stream("real", n_rows=7000, start=4 / 7, n_features=6, size=1.5, random_state=0)
+MODEL = FrozenEstimator(LogisticRegression().fit(X[:500], Y[:500]))
+STREAMS = {
+    "windows": {},
+    "splits": {"detector": make("features")},
+    "late labels": {"detector": make("performance")},
+    "QT-EWMA": {"method": "QT-EWMA"},
+    "disagreement": {"method": "PageHinkley", "signal": "disagreement"},
+    **{name: {"method": name, "estimator": MODEL} for name in ("ADWIN", "DDM", "EDDM", "KSWIN")},
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_one_change_is_one_alarm_however_the_rows_come_and_across_a_save(name, tmp_path):
+    stream = ds.DriftStream(**STREAMS[name]).fit(X[:2000], Y[:2000])
+    whole = pickle.loads(pickle.dumps(stream))
+    alarms = whole.update(X[2000:], Y[2000:])
+    assert len(alarms) == 1
+    assert 2000 < alarms[0].row <= 2500
+    stream.update(X[2000:3977], Y[2000:3977])
+    ds.save(stream, tmp_path / "stream")
+    stream = ds.load(tmp_path / "stream")
+    for row, label in zip(X[3977:4010], Y[3977:4010], strict=True):
+        stream.update(row, label)
+    stream.update(X[4010:], Y[4010:])
+    assert [alarm.row for alarm in stream.alarms_] == [alarms[0].row]
+    assert stream.n_rows_ == 5000
+
+
+@pytest.mark.parametrize("method", [None, "QT-EWMA"])
+def test_a_change_that_returns_alarms_again(method):
+    rows = make_stream("real", "recurring", n_rows=10_000, start=0.2, length=0.2, random_state=0)[0]
+    stream = ds.DriftStream(method=method).fit(rows[:2000])
+    assert [alarm.row // 1000 for alarm in stream.update(rows[2000:])] == [0, 4]
+    assert not stream.in_drift_
+
+
+def test_run_length_and_delay():
+    assert np.mean([first_alarm(None, 1000, 0, seed) for seed in range(10)]) >= 800
+    assert np.median([first_alarm(None, 10_000, 1, seed) for seed in range(5)]) <= 300
+    lengths = [first_alarm("QT-EWMA", 500, 0, seed) for seed in range(200)]
+    assert np.mean(lengths) == pytest.approx(500, rel=0.2)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_proxy_of_any_scale_with_gaps(unit, rng):
+    values = (rng.normal(size=3000) + (np.arange(3000) >= 2000)) * unit
+    values[::50] = np.nan
+    stream = ds.DriftStream(method="ADWIN", signal="proxy").fit(values[:1000])
+    assert [alarm.row // 300 for alarm in stream.update(values[1000:])] == [3]
+
+
+@pytest.mark.parametrize("method", [None, "QT-EWMA"])
+def test_rows_as_dicts_and_a_bad_row_that_changes_nothing(method):
+    frame = customers(1200, seed=0)[0]
+    stream = ds.DriftStream(method=method).fit(frame[:1000])
+    with pytest.raises(ValueError, match="income"):
+        stream.update(frame[1000:].assign(income=lambda f: [*f["income"][:-1], "1,5"]))
+    assert stream.n_rows_ == 0
+    for row in frame[1000:].assign(plan="gold").to_dict("records"):
+        stream.update(row)
+    assert [alarm.result.drifted_features[0] for alarm in stream.alarms_] == ["plan"]
