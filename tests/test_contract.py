@@ -60,7 +60,8 @@ def expected_failures(estimator):
     [*EXPORTED, VARIANTS[0], ds.DriftMonitor(), ds.VariationalAutoencoder(n_epochs=1)],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Or the array API check is skipped.
     skip_without_torch(estimator)
     check(estimator)
 

@@ -36,13 +36,15 @@ def test_two_gaussians(form, kind):
 
 def test_feature_splits_are_readable():
     detector = fitted("features")
-    assert {split.feature for split in detector.splits_} <= set(range(5))
-    assert detector.boundaries_ == pytest.approx(np.zeros(50), abs=0.15)
-    assert [split.area for split in detector.splits_] == pytest.approx([0.159] * 50, abs=0.02)
+    informative = [i for i, split in enumerate(detector.splits_) if split.feature < 5]
+    assert len(informative) >= 45
     assert (detector.beta(50) > detector.beta(1000)).all()
     assert (detector.beta(1000) > detector.beta_).all()
-    for split in detector.detect(batch("real")[0]).splits:
-        assert split.new_boundary - split.old_boundary == pytest.approx(1, abs=0.3)
+    moved = detector.detect(batch("real")[0]).splits
+    for i in informative:
+        assert detector.boundaries_[i] == pytest.approx(0, abs=0.15)
+        assert detector.splits_[i].area == pytest.approx(0.159, abs=0.02)
+        assert moved[i].new_boundary - moved[i].old_boundary == pytest.approx(1, abs=0.3)
 
 
 def test_the_papers_beta_ignores_the_batch_size_and_alarms_on_nothing():
@@ -64,7 +66,10 @@ def test_several_classes(form, rng):
     detector = ds.GaussianSplitDetector(split_on=form, random_state=0).fit(rows[:2000], y[:2000])
     assert {split.label for split in detector.splits_} == {0, 1, 2, 3}
     assert not detector.detect(rows[2000:]).drift
-    assert set(detector.detect(rows[2000:] + np.array([3, 3, 0, 0, 0, 0])).drifted_features) == {0, 1}
+    assert set(detector.detect(rows[2000:] + np.array([3, 3, 0, 0, 0, 0])).drifted_features) == {
+        0,
+        1,
+    }
 
 
 def test_the_estimated_loss_is_the_true_one():

@@ -29,10 +29,12 @@ def monitored(detector=None, **options):
 @pytest.mark.parametrize("name", ["tabular", "features"])
 def test_a_monitor_changes_no_prediction(name):
     plain, model = raw_frame_model().fit(X, Y), monitored(make(name), on_drift=id).fit(X, Y)
-    expected = plain.predict_proba(DRIFTED)
+    framed = [
+        clone(pipeline).set_output(transform="pandas").fit(X, Y) for pipeline in (plain, model)
+    ]
     twins = model, clone(model).fit(X, Y), pickle.loads(pickle.dumps(model))
-    for twin in (*twins, clone(model).set_output(transform="pandas").fit(X, Y)):
-        assert (twin.predict_proba(DRIFTED) == expected).all()
+    for without, twin in [*((plain, twin) for twin in twins), framed]:
+        assert (twin.predict_proba(DRIFTED) == without.predict_proba(DRIFTED)).all()
         assert twin[0].last_result.drifted_features == ["income"]
     assert (cross_val_score(model, X, Y, cv=3) == cross_val_score(plain, X, Y, cv=3)).all()
 

@@ -117,7 +117,7 @@ def test_bad_options(options, message):
 
 @pytest.mark.parametrize("series", [over_time.autocorrelated, over_time.seasonal])
 def test_ordinary_movement_is_no_alarm(series):
-    before, after = np.mean([over_time.window_alarms(series, seed) for seed in range(4)], axis=0)
+    before, after = np.mean([over_time.window_alarms(series, seed) for seed in range(10)], axis=0)
     assert before <= 0.1
     assert after >= 0.9 or series is over_time.seasonal
     assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9

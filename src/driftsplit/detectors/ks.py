@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from scipy.special import kolmogi
 
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.ranks import ks_gap, ks_limit_pvalue, sorted_columns
+from driftsplit.core.ranks import ks_gap, ks_limit_pvalue, observed, sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.shares import missing_evidence
@@ -46,14 +47,21 @@ class Ranked:
             pieces = (np.concatenate(pieces),)
         return Ranked(self.reference, pieces, counts).bounded()
 
+    @classmethod
+    def of(cls, reference: list[np.ndarray], numbers: np.ndarray) -> Ranked:
+        ranked = cls(reference, (numbers,)).bounded()
+        return cls(reference, (numbers.copy("K"),)) if ranked.pieces else ranked
+
     def bounded(self) -> Ranked:
-        limit = max([_LARGEST_EXACT, *(2 * len(known) for known in self.reference)])
-        if sum(map(len, self.pieces)) <= limit:
+        n_rows = sum(map(len, self.pieces))
+        if n_rows <= _LARGEST_EXACT or n_rows <= 2 * max(map(len, self.reference), default=0):
             return self
         return Ranked(self.reference, (), self.all_counts())
 
-    def columns(self) -> list[np.ndarray]:
-        return sorted_columns(np.concatenate(self.pieces) if self.pieces[1:] else self.pieces[0])
+    def columns(self) -> Iterator[np.ndarray]:
+        """Sorted one at a time, so that only one is in memory twice."""
+        rows = np.concatenate(self.pieces) if self.pieces[1:] else self.pieces[0]
+        return (observed(np.sort(column)) for column in rows.T)
 
     def all_counts(self) -> list[np.ndarray]:
         """Slot 2i + 1 counts the values equal to the ith distinct reference value, slot 2i those
@@ -80,9 +88,10 @@ class KSDetector(BaseDriftDetector):
     ----------
     alpha : float, default=0.05
     min_effect : float, default=0.05
-        The least gap. A shift of an eighth of a deviation makes a gap of 0.05. With 0, or a
-        sample of up to 50 rows, p-values are those of ``scipy.stats.ks_2samp``. Otherwise they
-        are Kolmogorov's large-sample ones, which are slightly higher and far quicker.
+        The least gap. A shift of an eighth of a deviation makes a gap of 0.05. With 0,
+        p-values are those of ``scipy.stats.ks_2samp``. Otherwise they are Kolmogorov's
+        large-sample ones, which are slightly higher and far quicker, except that a p-value
+        under 0.05 on up to 50 rows is again SciPy's.
     ignore_features, categorical_features
         See `BaseDriftDetector`.
 
@@ -101,7 +110,7 @@ class KSDetector(BaseDriftDetector):
         self.sorted_ = sorted_columns(reference.numbers)
 
     def _summarise(self, batch: Batch) -> Ranked:
-        return Ranked(self.sorted_, (np.array(batch.numbers),)).bounded()
+        return Ranked.of(self.sorted_, batch.numbers)
 
     def _test(self, summary: Summary) -> DriftResult:
         names = self.schema_.numeric_names
@@ -129,7 +138,7 @@ def ks_evidence(
 
 def _test_values(known: np.ndarray, values: np.ndarray, min_effect: float) -> tuple[float, float]:
     gap, n, m = ks_gap(known, values), len(known), len(values)
-    if (min_effect and min(n, m) > _SMALL_SAMPLE) or max(n, m) > _LARGEST_EXACT:
+    if _limit_will_do(gap, n, m, min_effect) or max(n, m) > _LARGEST_EXACT:
         return gap, _approximate_pvalue(gap, n, m, min_effect)
     # SciPy warns when it falls back on the large-sample formula, which is what we want too.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -145,8 +154,12 @@ def _test_counts(known: np.ndarray, counts: np.ndarray, min_effect: float) -> tu
     return gap, _approximate_pvalue(gap, n, m, min_effect)
 
 
+def _limit_will_do(gap: float, n: int, m: int, min_effect: float) -> bool:
+    return min_effect > 0 and (min(n, m) > _SMALL_SAMPLE or ks_limit_pvalue(gap, n, m) > 0.05)
+
+
 def _approximate_pvalue(gap: float, n: int, m: int, min_effect: float) -> float:
-    if min_effect and min(n, m) > _SMALL_SAMPLE:
+    if _limit_will_do(gap, n, m, min_effect):
         return ks_limit_pvalue(gap, n, m)
     return stats.kstwo.sf(gap, round(n * m / (n + m)))
 

@@ -126,11 +126,18 @@ class StudentTeacherDetector(BaseDriftDetector):
     def _summarise(self, batch: Batch) -> RowSample:
         return self.teacher_.sample(batch, _BATCH_ROWS, self.teacher_.target.answer)
 
-    def disagreement(self, X: Any) -> np.ndarray:
-        """The forest student's squared error on each row: a signal for `DriftStream`."""
-        batch = self.schema_.read(Table(X))
-        sample = self.teacher_.sample(batch, len(batch), self.teacher_.target.answer)
-        return self._disagreements(*self.teacher_.split(sample.rows))[0]
+    def disagreement(self, X: Any = None) -> np.ndarray:
+        """The students' summed errors on each row, in deviations: a signal for `DriftStream`.
+
+        Without `X`, the rows are the held-out ones of the reference.
+        """
+        errors = [signal.values for signal in self.signals_]
+        if X is not None:
+            batch = self.schema_.read(Table(X))
+            sample = self.teacher_.sample(batch, len(batch), self.teacher_.target.answer)
+            errors = self._disagreements(*self.teacher_.split(sample.rows))
+        pairs = zip(errors, self.signals_, strict=True)
+        return np.sum([np.minimum(e, signal.cap) / signal.deviation for e, signal in pairs], axis=0)
 
     def _test(self, summary: Summary) -> DriftResult:
         cells, answers = self.teacher_.split(summary.value.rows)

@@ -92,8 +92,8 @@ class TabularDetector(BaseDriftDetector):
         return (*binned, *level_counts(self.schema_, batch))
 
     def _summarise(self, batch: Batch) -> tuple[Any, ...]:
-        ranked = Ranked(self.sorted_, (batch.numbers[:, self.ks_columns_],)).bounded()
-        return (ranked, *self._counts(batch))
+        numbers = batch.numbers[:, self.ks_columns_] if self.psi_columns_ else batch.numbers
+        return (Ranked.of(self.sorted_, numbers), *self._counts(batch))
 
     def _test(self, summary: Summary) -> DriftResult:
         ranked, *counts = summary.value

@@ -18,6 +18,9 @@ _LEAST_DISTANCE = 0.01
 _STRANGE_AREAS = (0.07, 0.15)
 # Keeping an eighth of the population crowds it eightfold.
 _CROWDED = 8.0
+# The edge is where this many anchors lie further out. Rows may pass it this many times as often.
+_EDGE_ANCHORS = 5
+_OVERRUN = 6.0
 
 
 def _nearest(rows: np.ndarray, anchors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,12 +77,23 @@ class Neighbours:
         )
 
     def look_altered(self, features: np.ndarray) -> bool:
-        """Whether rows lie off the reference, or crowd a spot more than a selection would.
+        """Whether rows lie off the reference, crowd a spot or overrun its edge.
 
-        Crowding is counted within classes, so that new class shares do not look like it.
+        The last two are counted within classes, so that new class shares do not look like them.
         """
         strangeness, pairs, counts = self._place(features)
         areas, noise = np.transpose(list(map(auc, self.usual_strangeness, strangeness)))
         expected_pairs = (self.usual_crowding * counts**2).sum()
         is_strange = (areas - 0.5 > np.maximum(_STRANGE_AREAS, 2.5 * noise)).any()
-        return bool(is_strange or pairs.sum() > _CROWDED * (expected_pairs + 2))
+        is_crowded = pairs.sum() > _CROWDED * (expected_pairs + 2)
+        return bool(is_strange or is_crowded or self._overrun(features * self.weights, counts))
+
+    def _overrun(self, rows: np.ndarray, counts: np.ndarray) -> bool:
+        """Whether too many rows lie past the reference's edge, in the direction that they moved."""
+        heading = rows.mean(axis=0) - self.anchors.mean(axis=0)
+        reach = self.anchors @ heading
+        edge = np.argsort(reach)[-_EDGE_ANCHORS:]
+        growth = counts / counts.sum() * len(reach) / np.maximum(np.bincount(self.labels), 1)
+        expected = np.maximum(growth[self.labels[edge]], 1).sum() / len(reach) * len(rows)
+        n_past = np.count_nonzero(rows @ heading > reach[edge[0]] + 1e-4 * np.ptp(reach))
+        return n_past > _OVERRUN * expected + 3

@@ -40,23 +40,26 @@ def correlations(scores: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.
     return (scores.T @ scores) / pairs * (1 - np.eye(len(pairs))), pairs
 
 
-def retained_signal(before: np.ndarray, after: np.ndarray, noise: np.ndarray) -> np.ndarray:
+def retained_signal(
+    before: np.ndarray, after: np.ndarray, noise: np.ndarray, moved: np.ndarray
+) -> np.ndarray:
     """The factor r of each column for which after[j, k] is about r[j] * r[k] * before[j, k].
 
     Noise or shuffling in a column weakens all of its correlations alike. Columns are
-    blamed one at a time, and only on clear evidence, so that most keep r = 1.
+    blamed one at a time, and only on clear evidence, so that most keep r = 1. A column
+    whose margin `moved` is already suspect, and needs less of it.
     """
     before = np.where(np.abs(before) > 1.5 * noise, before / noise, 0)
     products, squares = before * after / noise, before**2
-    retained = np.ones(len(before))
+    retained, needed = np.ones(len(before)), np.where(moved, 2, _STANDARD_ERRORS) ** 2
     for _ in range(3 * len(before)):
         weight = squares @ retained**2 + 1e-9
         best = products @ retained / weight
         proposal = best.clip(0, 1)
-        is_clear = (proposal < _INTACT) & ((1 - proposal) ** 2 * weight > _STANDARD_ERRORS**2)
+        is_clear = (proposal < _INTACT) & ((1 - proposal) ** 2 * weight > needed)
         proposal = np.where(is_clear, proposal, 1)
         gain = weight * ((retained - best) ** 2 - (proposal - best) ** 2)
-        gain += _STANDARD_ERRORS**2 * ((retained < 1).astype(float) - is_clear)
+        gain += needed * ((retained < 1).astype(float) - is_clear)
         if gain.max() < 0.1:
             break
         retained[gain.argmax()] = proposal[gain.argmax()]
@@ -129,7 +132,7 @@ class Repairer:
         moved, scores = pvalues < _LEVEL, normal_scores(values)
         correlation, pairs = correlations(scores, ~blank)
         noise = np.sqrt(1 / pairs + 1 / self.pairs)
-        retained = retained_signal(self.correlation, correlation, noise)
+        retained = retained_signal(self.correlation, correlation, noise, moved)
         retained[moved & ~scores.any(axis=0)] = 0
         misfit = correlation - np.outer(retained, retained) * self.correlation
         keeps_structure = np.mean(misfit**2 - 2 * noise**2) < _MISFIT**2

@@ -152,7 +152,7 @@ class DriftStream(BaseEstimator):
         if self.signal == "disagreement":
             default = StudentTeacherDetector(estimator=self.estimator, random_state=0)
             self._fit_own_detector(default, X, y)
-            return self.detector_.signals_[0].values
+            return self.detector_.disagreement()
         if self.estimator is None or y is None:
             raise ValueError('signal="error" needs an estimator, and labels.')
         labels = Labels(y)
