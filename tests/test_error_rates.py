@@ -28,6 +28,11 @@ def test_false_alarms(name):
     assert alarms.max() <= binom.ppf(0.999, len(trials), 0.05)
 
 
+def test_psi_where_the_bins_are_just_thick_enough():
+    alarms = [false_alarms.trial("PSI", "gaussian", 50, seed)[1] for seed in range(300)]
+    assert sum(alarms) <= binom.ppf(0.99, 300, 0.05)
+
+
 def test_the_table_can_fail():
     assert false_alarms.holds(np.full(21, 2), 48)
     assert not false_alarms.holds(np.full(21, 4), 48)

@@ -38,6 +38,8 @@ class LevelTables:
         Each level's column.
     is_group : ndarray of shape (n_levels,)
         Marks each column's count of the new levels that are too rare to have been named.
+    n_binned : int
+        The first this many columns were cut at the reference's quantiles.
     """
 
     names: Sequence[Any]
@@ -45,10 +47,16 @@ class LevelTables:
     owner: np.ndarray
     is_group: np.ndarray
     sizes: np.ndarray
+    n_binned: int
 
     @classmethod
     def of(
-        cls, names: Sequence[Any], old: Sequence[Any], new: Sequence[Any], summary: Summary
+        cls,
+        names: Sequence[Any],
+        old: Sequence[Any],
+        new: Sequence[Any],
+        summary: Summary,
+        n_binned: int = 0,
     ) -> LevelTables:
         """From `level_counts`. Every named new level gets a count of its own."""
         widths = list(map(len, old))
@@ -61,7 +69,8 @@ class LevelTables:
         np.subtract.at(counts[1], groups[extra_owner], extra)
         is_group[groups] = True
         owner = np.append(np.repeat(np.arange(len(names)), widths), extra_owner)
-        return cls(names, counts, owner, is_group, np.array([[old[0].sum()], [summary.n_rows]]))
+        sizes = np.array([[old[0].sum()], [summary.n_rows]])
+        return cls(names, counts, owner, is_group, sizes, n_binned)
 
     def total(self, owner: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """Add up by column."""
@@ -88,13 +97,16 @@ class LevelTables:
         """
         (n, m), totals = self.sizes[:, 0].tolist(), self.counts.sum(axis=0)
         least_total = _LEAST_EXPECTED * (n + m) / min(n, m) - 1e-9
-        is_rare = (totals < least_total) | self.is_group
+        # A quantile bin's old count is fixed, so its total would single out the batch's low counts.
+        usual = np.where(self.owner < self.n_binned, self.counts[0] * (n + m) / n, totals)
+        is_rare = (usual < least_total) | self.is_group
         rare = self._sums(is_rare)
         is_thin = (rare.sum(axis=0) < least_total) & (self.total(self.owner, ~is_rare) > 0)
         dense, owner = self._with_pools(is_rare, rare * ~is_thin)
         if rare[:, is_thin].any():
             # A pool that is itself rare joins its column's smallest level.
-            order = np.lexsort((dense.sum(axis=0), owner))
+            heights = np.append(usual[~is_rare], np.zeros(len(owner) - np.sum(~is_rare)))
+            order = np.lexsort((heights, owner))
             dense[:, order[np.diff(owner[order], prepend=-1) > 0]] += rare * is_thin
         expected = self.sizes * dense.sum(axis=0) / (n + m)
         statistic = self.total(owner, ((dense - expected) ** 2 / expected).sum(axis=0))

@@ -96,7 +96,7 @@ class Schema:
         numeric = []
         for name in table.names:
             if name in ignored:
-                schema.skipped[name] = "named in ignore_features"
+                schema.skipped[name] = "ignored on request"
                 continue
             guess = guess_kind(table, name, categorical=name in forced)
             kind = "numeric" if guess is None else "categorical"

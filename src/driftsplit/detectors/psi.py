@@ -78,7 +78,9 @@ class PSIDetector(BaseDriftDetector):
         return (*bin_counts(self.edges_, batch.numbers), *level_counts(self.schema_, batch))
 
     def _test(self, summary: Summary) -> DriftResult:
-        tables = LevelTables.of(self.schema_.tested_names, self.counts_, summary.value, summary)
+        tables = LevelTables.of(
+            self.schema_.tested_names, self.counts_, summary.value, summary, len(self.edges_)
+        )
         return judge_columns(psi_evidence(tables), self.alpha, self.min_effect)
 
 

@@ -102,7 +102,7 @@ class TabularDetector(BaseDriftDetector):
         evidence = ks_evidence(ks_names, ranked, self.n_reference_, summary.n_rows, self.min_effect)
         counted = [numeric[j] for j in self.psi_columns_] + self.schema_.categorical_names
         if counted:
-            tables = LevelTables.of(counted, self.counts_, counts, summary)
+            tables = LevelTables.of(counted, self.counts_, counts, summary, len(self.edges_))
             by_psi = psi_evidence(tables, _PSI_WEIGHT) if self.psi_names_ else []
             evidence += [e for e in by_psi if e.column in self.psi_names_]
             evidence += [e for e in chi_squared_evidence(tables) if e.column not in self.psi_names_]

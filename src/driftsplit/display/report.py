@@ -70,15 +70,15 @@ def _story(history: DriftHistory) -> list[str]:
     """When, how badly and where, in sentences."""
     judged = [window for window in history if window.result is not None]
     lines = [f"The windows run from {judged[0].label} to {judged[-1].label}."]
+    pairs = zip(judged, history.results, strict=True)
+    worst, result = max(pairs, key=lambda pair: (pair[1].drift, pair[1].effect))
     if not (alarms := history.alarms):
-        return lines
+        return [*lines, f"The largest movement was at {worst.label}. {result.reason}"]
     calm = max((i for i, window in enumerate(judged) if not window.drift), default=-1)
     if calm == len(judged) - 1:
         lines[0] += f" The latest is quiet; the last alarm was at {alarms[-1].label}."
     else:
         lines[0] += f" The drift is still going on, without a break since {judged[calm + 1].label}."
-    pairs = zip(judged, history.results, strict=True)
-    worst, result = max((pair for pair in pairs if pair[0].drift), key=lambda pair: pair[1].effect)
     lines.append(f"It was worst at {worst.label}. {result.reason}")
     if names := history.drifted_features:
         lines.append(f"The columns behind it: {abridge(names, _NAMED)}.")
