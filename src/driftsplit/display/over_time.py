@@ -62,14 +62,7 @@ class TimelineDisplay(Display):
         x, is_alarm = np.arange(len(history)), np.array([bool(w.drift) for w in history])
         dot = 5 if len(x) <= 100 else 3
         ax.plot(x, values, color=QUIET, lw=1.2, marker="o", ms=dot - 1.5, label="Window")
-        ax.stairs(
-            limits,
-            np.arange(len(x) + 1) - 0.5,
-            baseline=None,
-            color=INK,
-            ls="--",
-            label="Threshold",
-        )
+        ax.step(x, limits, where="mid", color=INK, lw=1.2, ls="--", label="Threshold")
         ax.plot(x[is_alarm], values[is_alarm], "o", color=ALARM, ms=dot, label="Alarm")
         for n, i in enumerate(np.flatnonzero(np.isnan(values))):
             ax.axvspan(i - 0.5, i + 0.5, color=_UNJUDGED, lw=0, label=None if n else "Too few rows")
