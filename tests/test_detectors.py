@@ -202,3 +202,20 @@ def test_images_through_the_variational_autoencoder():
     assert not detector.fit(images[:1200]).detect(images[1200:]).drift
     assert detector.detect(list(images[1200:].swapaxes(1, 2))).drift
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_class_that_the_reference_lacks_counts_against_any_metric():
+    detector = make("performance", scoring="balanced_accuracy").fit(FRAME[:200], FRAME_Y[:200])
+    assert detector.detect(NEW[:200], np.where(np.arange(200) < 40, 2, NEW_Y[:200])).drift
+
+
+def test_a_frozen_regressor_that_never_saw_the_reference_answers_for_itself():
+    model = LinearRegression().fit(BATCH, BATCH[:, 0])
+    assert make("prediction", estimator=FrozenEstimator(model)).fit(X).teacher_.model is model
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_quant_tree_sees_a_blank_column_that_it_cuts_once(seed, rng):
+    old, new = rng.normal(size=(2, 1000, 31))
+    new[:, 3] = np.nan
+    assert make("quanttree", random_state=seed).fit(old).detect(new).drifted_features == [3]

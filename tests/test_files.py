@@ -126,3 +126,9 @@ def test_a_file_names_no_module_of_ours(path):
     content = skops.io.load(path)
     assert b"driftsplit" not in content["tree"]
     assert content["models"] == []
+
+
+def test_column_names_given_as_a_pandas_index(path):
+    detector = ds.TabularDetector(ignore_features=X.columns[:2]).fit(X)
+    ds.save(detector, path)
+    assert ds.load(path).fit(X).detect(BATCH) == detector.detect(BATCH)

@@ -118,3 +118,16 @@ def test_scan_refuses_what_it_cannot_do_in_parts():
         ds.scan(ds.KSDetector(), dd.from_pandas(X, npartitions=2), mode="sliding")
     with pytest.raises(TypeError, match="Collect it"):
         ds.scan(ds.KSDetector(), pl.from_pandas(X).lazy())
+
+
+def test_chunks_whose_order_and_types_differ():
+    rest = X[700:].astype({"visits": float}).iloc[:, ::-1]
+    chunks = [pl.from_pandas(X[:700]), pl.from_pandas(rest)]
+    assert make("tabular").fit(iter(chunks)).detect(BATCH) == make("tabular").fit(X).detect(BATCH)
+
+
+def test_whole_rows_with_lazy_labels():
+    detector, labels = make("performance").fit(X, Y), pl.LazyFrame({"y": BATCH_Y})
+    assert detector.detect(BATCH, labels) == detector.detect(BATCH, BATCH_Y)
+    with pytest.raises(TypeError, match="not a column's name"):
+        detector.detect(BATCH, "target")

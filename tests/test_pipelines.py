@@ -65,8 +65,9 @@ def test_warn_raise_and_call_back():
     assert ([r.drift for r in alarms], [r.drift for r in checks]) == ([True], [False, True])
 
 
-def test_rows_that_cannot_be_checked_still_reach_the_model():
-    monitor, bad = ds.DriftMonitor().fit(X), BATCH.assign(income="1,5")
+@pytest.mark.parametrize("fault", [{"income": "1,5"}, {"plan": [["a"]] * 1000}])
+def test_rows_that_cannot_be_checked_still_reach_the_model(fault):
+    monitor, bad = ds.DriftMonitor().fit(X), BATCH.assign(**fault)
     with pytest.warns(ds.DriftWarning, match="not checked"):
         assert monitor.transform(bad).equals(bad)
 

@@ -81,7 +81,7 @@ def test_labels_that_have_not_come_yet():
     assert by_month(frame, make("features"))[-1].drift
     history = by_month(frame, make("performance"))
     assert [window.drift for window in history[-3:]] == [True, True, None]
-    assert history[-1].note == "too few labels"
+    assert history[-1].note == "too few labels or classes"
 
 
 def test_a_fitted_detector_is_used_as_it_is():
@@ -121,3 +121,19 @@ def test_ordinary_movement_is_no_alarm(series):
     assert before <= 0.1
     assert after >= 0.9 or series is over_time.seasonal
     assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9
+
+
+def test_calibration_never_excuses_a_users_own_limit(rng):
+    rows = rng.normal(40, 10, (3000, 1))
+    rows[[100, 2100]] = 999
+    detector = ds.SummaryStatisticDetector(limits={0: {"max": (None, 120)}})
+    history = ds.scan(detector, rows, window=500, reference=1500)
+    assert [window.drift for window in history] == [False, True, False]
+
+
+def test_a_window_on_which_the_metric_is_undefined_is_noted():
+    frame, y = customers(900, seed=0)
+    y[600:750] = 1
+    detector = make("performance", scoring="roc_auc")
+    history = ds.scan(detector, frame, y, window=150, reference=600, calibrate=False)
+    assert [window.drift for window in history] == [None, False]

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import driftsplit as ds
 from benchmarks.over_time import first_alarm
@@ -74,3 +74,40 @@ def test_rows_as_dicts_and_a_bad_row_that_changes_nothing(method):
     for row in frame[1000:].assign(plan="gold").to_dict("records"):
         stream.update(row)
     assert [alarm.result.drifted_features[0] for alarm in stream.alarms_] == ["plan"]
+
+
+def test_a_second_change_in_another_column_is_a_second_alarm(rng):
+    rows = rng.normal(size=(6000, 3))
+    rows[2000:, 0] += 2
+    rows[4000:, 1] += 2
+    alarms = ds.DriftStream().fit(rows[:1000]).update(iter(np.split(rows[1000:], 5)))
+    assert [alarm.row // 500 for alarm in alarms] == [2, 6]
+    assert sorted(alarms[1].result.drifted_features) == [0, 1]
+
+
+def test_the_error_of_a_regression_on_whole_numbers():
+    target = X[:, 5].round()
+    model = FrozenEstimator(Ridge().fit(X[:500], target[:500]))
+    stream = ds.DriftStream(method="ADWIN", estimator=model).fit(X[:1000], target[:1000])
+    assert not stream.update(X[1000:2000], target[1000:2000])
+    assert len(stream.update(X[2000:2500], target[2000:2500] + 3)) == 1
+
+
+@pytest.mark.parametrize("name", ["late labels", "ADWIN"])
+def test_labels_that_cannot_be_the_rows(name):
+    stream = ds.DriftStream(**STREAMS[name]).fit(X[:500], Y[:500])
+    with pytest.raises(ValueError, match="300 rows, but y has 7000"):
+        stream.update(X[:300], Y)
+    with pytest.raises(ValueError, match="none of the reference's"):
+        stream.update(X[:300], Y[:300] + 5)
+
+
+def test_a_run_length_that_resampling_cannot_reach():
+    with pytest.raises(ValueError, match="run_length"):
+        ds.DriftStream(make("mmd"), run_length=10**6).fit(X[:100])
+
+
+def test_records():
+    frame = customers(700, seed=0)[0]
+    stream = ds.DriftStream().fit(frame[:500])
+    assert len(stream.update(frame[500:].assign(plan="gold").to_dict("records"))) == 1

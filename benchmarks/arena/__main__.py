@@ -1,9 +1,11 @@
 """Score detectors on harmful against harmless drift."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
 from benchmarks.arena import cases
@@ -40,6 +42,7 @@ SMALL = {
 
 
 def verdicts(folder, task_name, seed, names, small):
+    warnings.simplefilter("ignore", ConvergenceWarning)
     task, rows = cases.task(folder, task_name, seed), []
     for name in names:
         sizes = {"": (None, None)}

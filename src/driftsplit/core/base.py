@@ -14,7 +14,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from driftsplit.core.lazy import chunks, in_memory, is_dask, summarise_on_workers
+from driftsplit.core.lazy import (
+    chunks,
+    in_memory,
+    is_dask,
+    is_lazy,
+    summarise_on_workers,
+    whole_labels,
+)
 from driftsplit.core.result import DriftResult, FrozenMap
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import NO_ROWS, Summary, commonest
@@ -136,12 +143,12 @@ class BaseDriftDetector(BaseEstimator):
         check_share(self.alpha, "alpha")
         if self.min_effect is not None and not self.min_effect >= 0:
             raise ValueError(f"min_effect must be 0 or more, got {self.min_effect!r}.")
-        if y is None and self.__sklearn_tags__().target_tags.required:
+        sample = in_memory(X, y)
+        if sample.y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Without labels, use TabularDetector."
             )
-        sample = in_memory(X, y)
         table = Table(sample.X)
         if not (table.n_rows and table.names):
             what = "feature(s)" if table.n_rows else "sample(s)"
@@ -244,6 +251,10 @@ class BaseDriftDetector(BaseEstimator):
 def _check_labels(table: Table, y: Any) -> Any:
     if y is None:
         return None
+    if isinstance(y, str):
+        raise TypeError(f"y is the labels themselves, not a column's name. Pass X.pop({y!r}).")
+    if is_lazy(y):
+        y = whole_labels(y)
     y = y if hasattr(y, "__len__") else np.asarray(y)
     if count_rows(y) != table.n_rows:
         raise ValueError(f"X has {table.n_rows} rows, but y has {count_rows(y)} labels.")

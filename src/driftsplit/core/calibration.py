@@ -55,7 +55,8 @@ def n_resamples(level: float) -> int:
     """Enough resamples that ten of them are expected beyond the level."""
     if level < _LEAST_RESAMPLED_LEVEL:
         raise ValueError(
-            f"This detector resamples, so alpha must be at least {_LEAST_RESAMPLED_LEVEL}: {level}."
+            f"This detector resamples, so alpha must be at least {_LEAST_RESAMPLED_LEVEL}, not "
+            f"{level}. In a stream, lower run_length or raise window."
         )
     return max(199, math.ceil(10 / level) - 1)
 

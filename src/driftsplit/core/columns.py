@@ -64,7 +64,7 @@ class Levels:
 
     def read(self, table: Table, source: Any) -> tuple[np.ndarray, Counter[str]]:
         """The column's codes, and the counts of the levels that the reference lacks."""
-        codes, distinct = table.factorize(source)
+        codes, distinct = _factorize(table, source)
         names = [level_name(value) for value in distinct]
         unseen_code = self.unseen_code
         recode = [self._code_of.get(name, unseen_code) for name in names]
@@ -113,6 +113,13 @@ class Numbers:
         return np.where(rounded_ties[nearest] == values, self.ties[nearest], values)
 
 
+def _factorize(table: Table, source: Any) -> tuple[np.ndarray, list[Any]]:
+    try:
+        return table.factorize(source)
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"Column {source!r} holds lists or other nested values.") from error
+
+
 def _rounded(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         return values.astype(np.float32).astype(float)
@@ -120,7 +127,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 def parse_numbers(table: Table, source: Any) -> np.ndarray:
     """Read a column that should hold numbers but is not stored as such."""
-    codes, distinct = table.factorize(source)
+    codes, distinct = _factorize(table, source)
     for value in distinct:
         if not isinstance(value, _NUMBER):
             raise ValueError(

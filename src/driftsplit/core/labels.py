@@ -20,6 +20,17 @@ def class_positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.array(found, dtype=int)
 
 
+def known_positions(distinct: list[Any], classes: np.ndarray) -> np.ndarray:
+    """As `class_positions`, but labels that are all new are taken for a mistake."""
+    found = class_positions(np.array(distinct, dtype=object), classes)
+    if len(found) > 1 and (found == len(classes)).all():
+        raise ValueError(
+            f"y has labels such as {distinct[:3]}, and none of the reference's, "
+            f"{classes[:10].tolist()}."
+        )
+    return found
+
+
 class Labels:
     """A target column with no gaps."""
 
@@ -47,13 +58,7 @@ class Labels:
 
     def positions(self, classes: np.ndarray) -> np.ndarray:
         """Each row's position in `classes`; one past the end for a label not among them."""
-        found = class_positions(np.array(self._distinct, dtype=object), classes)
-        if len(found) > 1 and (found == len(classes)).all():
-            raise ValueError(
-                f"y has labels such as {self._distinct[:3]}, and none of the reference's, "
-                f"{classes[:10].tolist()}."
-            )
-        return found[self._codes]
+        return known_positions(self._distinct, classes)[self._codes]
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted classes, and each row's position among them."""

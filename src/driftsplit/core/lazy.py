@@ -73,6 +73,10 @@ def chunks(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
         raise ValueError("y has more labels than X has rows.")
 
 
+def whole_labels(y: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(np.asarray(part)) for part in _parts(y) or [y]])
+
+
 def dask_chunks(X: Any, y: Any) -> list[tuple[Any, Any]]:
     """As `chunks`, but not yet computed."""
     parts = _partitions(X)
@@ -176,7 +180,12 @@ def join(pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     """Chunks, end to end."""
     tables, labels = zip(*([pair for pair in pairs if len(pair[0])] or pairs[:1]), strict=True)
     if is_into_dataframe(tables[0]):
-        X = nw.concat([nw.from_native(table) for table in tables]).to_native()
+        frames = [nw.from_native(table) for table in tables]
+        # A reader guesses types chunk by chunk, so whole numbers in one may be floats in the next.
+        floats = {name for f in frames for name, dtype in f.schema.items() if dtype == nw.Float64}
+        names = frames[0].columns
+        columns = [nw.col(n).cast(nw.Float64) if n in floats else nw.col(n) for n in names]
+        X = nw.concat([frame.select(columns) for frame in frames]).to_native()
     elif isinstance(tables[0], list):
         X = [row for table in tables for row in table]
     else:

@@ -20,6 +20,9 @@ _MEMORY_SHARE = 0.7
 _SUSPECT_RATIO = 0.85
 _FLAWLESS_RATIO = 0.1
 
+#: What a model raises that cannot be cloned, or fitted on these rows.
+CANNOT_REFIT = (AttributeError, TypeError, ValueError, RuntimeError)
+
 Answer = Callable[[Any, Any], np.ndarray]
 
 
@@ -100,7 +103,7 @@ def answers_if_seen(
         training_error = error(
             answer(deployed_model(model, reference.raw, reference.y, seed), reference.raw)
         ).mean()
-    except (AttributeError, TypeError, ValueError, RuntimeError) as failure:
+    except CANNOT_REFIT as failure:
         if errors.mean() >= _FLAWLESS_RATIO * rival_errors.mean():
             return None
         raise ValueError(

@@ -17,6 +17,10 @@ _V = TypeVar("_V")
 _COLUMNS_SHOWN = 10
 
 
+class NoVerdictError(ValueError):
+    """The rows are sound, but the detector's statistic is not defined on them."""
+
+
 class FrozenMap(Mapping[Any, _V]):
     """A read-only dict that, unlike a mapping proxy, can be pickled."""
 
@@ -58,6 +62,11 @@ class FeatureResult:
     pvalue: float | None
     effect: float
     test: str
+
+    @property
+    def breaks_limit(self) -> bool:
+        """Whether it broke a limit of the user's own, which no calibration may excuse."""
+        return self.drift and self.test.endswith(" limit")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

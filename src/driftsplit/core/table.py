@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,7 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
     if isinstance(X, np.ndarray | list):
         return None
     if is_into_dataframe(X):
-        names = getattr(type(X), "column_names", None) and X.column_names
+        names: Any = getattr(X, "column_names", ())
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"X has duplicated columns: {repeated}.")
         try:
@@ -87,7 +87,7 @@ class Table:
         if self.frame is None:
             self.array = _checked(as_array(X), type(X).__name__, one_column)
             self.n_rows, width = self.array.shape
-            self.names: list[Hashable] = list(range(width))
+            self.names: list[Any] = list(range(width))
         else:
             self.n_rows, self.names = len(self.frame), list(self.frame.columns)
             self._is_pandas = self.frame.implementation.is_pandas_like()

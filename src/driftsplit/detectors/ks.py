@@ -141,7 +141,8 @@ def _test_values(known: np.ndarray, values: np.ndarray, min_effect: float) -> tu
     if _limit_will_do(gap, n, m, min_effect) or max(n, m) > _LARGEST_EXACT:
         return gap, _approximate_pvalue(gap, n, m, min_effect)
     # SciPy warns when it falls back on the large-sample formula, which is what we want too.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "ks_2samp", RuntimeWarning)
         return gap, stats.ks_2samp(known, values).pvalue
 
 

@@ -71,6 +71,7 @@ class MMDDetector(BaseDriftDetector):
         self.random_state = random_state
 
     def _fit(self, reference: Batch) -> None:
+        n_resamples(self.alpha)  # Refuses one that is too small.
         self.seed_ = draw_seed(self.random_state)
         self.encoder_, self.cells_ = RowEncoder.learn_apart(
             self.schema_, reference, _ROWS, self.seed_

@@ -14,7 +14,7 @@ from driftsplit.core.calibration import judge_resampled, n_resamples
 from driftsplit.core.labels import Labels
 from driftsplit.core.margins import Margins
 from driftsplit.core.model import deployed_model, unseen_answers
-from driftsplit.core.result import DriftResult
+from driftsplit.core.result import DriftResult, NoVerdictError
 from driftsplit.core.schema import Batch
 from driftsplit.core.shares import judge_rise
 from driftsplit.core.summary import RowSample, Summary
@@ -37,7 +37,10 @@ class _ReplayedClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[_all_classes(np.hsplit(answers, 2)[0]).argmax(axis=1)]
 
     def predict_proba(self, answers: np.ndarray) -> np.ndarray:
-        return _all_classes(np.hsplit(answers, 2)[1])
+        scores = _all_classes(np.hsplit(answers, 2)[1])
+        if (scores >= 0).all():  # Not decision values. A class may have been left out.
+            scores = (scores + 1e-15) / (scores + 1e-15).sum(axis=1, keepdims=True)
+        return np.pad(scores, ((0, 0), (0, len(self.classes_) - scores.shape[1])))
 
 
 class _ReplayedRegressor(RegressorMixin, BaseEstimator):
@@ -110,6 +113,8 @@ class PerformanceDetector(BaseDriftDetector):
         seed, target = draw_seed(self.random_state), Target.learn(reference.y, self.estimator)
         default = "neg_mean_absolute_error" if target.classes is None else "accuracy"
         self.scoring_ = default if self.scoring is None else self.scoring
+        if self.scoring_ != "accuracy":
+            n_resamples(self.alpha)  # Refuses one that is too small.
         if len(reference) < self.min_reference_size:
             return
         teacher, _, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
@@ -123,7 +128,7 @@ class PerformanceDetector(BaseDriftDetector):
             )
         self.outcomes_ = np.column_stack([answers.astype(np.float32), self._truth(rows)])
         self.margins_ = Margins.learn(cells, teacher.importance)
-        self.reference_score_ = self._defined_score(self.outcomes_, "reference")
+        self.reference_score_ = self._defined(self._score(self.outcomes_), "reference")
 
     def _answer(self, model: Any, X: Any) -> np.ndarray:
         target = self.teacher_.target
@@ -135,10 +140,7 @@ class PerformanceDetector(BaseDriftDetector):
         target = self.teacher_.target
         if target.classes is None:
             return target.encode(batch.y)[:, 0]
-        positions = Labels(batch.y).positions(target.classes)
-        if self.scoring_ != "accuracy" and (positions == len(target.classes)).any():
-            raise ValueError(f"y has labels outside the reference's, {target.classes.tolist()}.")
-        return positions
+        return Labels(batch.y).positions(target.classes)
 
     def _summarise(self, batch: Batch) -> tuple[RowSample, RowSample]:
         # Samples of as many rows, with one seed, keep the same rows.
@@ -154,24 +156,35 @@ class PerformanceDetector(BaseDriftDetector):
         if target.classes is None:
             values = target.centre + target.unit * outcomes
             return scorer(_ReplayedRegressor(), values, values[:, -1])
-        # A resample may lack a class, and the scorer would say so every time.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            model = _ReplayedClassifier(target.classes)
-            return scorer(model, answers, target.classes[truth.astype(int)])
-
-    def _defined_score(self, outcomes: np.ndarray, sample: str) -> float:
-        if not np.isfinite(score := float(self._score(outcomes))):
-            raise ValueError(
-                f"{self.scoring_} is not defined on the {sample}. Has it one class only?"
+        classes = target.classes
+        if (truth == len(classes)).any():
+            # Labels that the reference lacks are one more class, which is never predicted.
+            classes = np.append(
+                classes, "other" if classes.dtype.kind in "UO" else classes.max() + 1
             )
-        return score
+        with warnings.catch_warnings():
+            # A resample may lack a class. The filter is narrow, since threads can make it stick.
+            warnings.filterwarnings("ignore", "Only one class|.* is ill-defined|y_pred contains")
+            return scorer(_ReplayedClassifier(classes), answers, classes[truth.astype(int)])
+
+    def _score_if_any(self, outcomes: np.ndarray) -> float:
+        """NaN if the metric, which worked on the reference, fails for lack of a class."""
+        try:
+            return self._score(outcomes)
+        except ValueError:
+            return np.nan
+
+    def _defined(self, score: float, sample: str) -> float:
+        if not np.isfinite(score):
+            raise NoVerdictError(f"{self.scoring_} is not defined on the classes in the {sample}.")
+        return float(score)
 
     def _test(self, summary: Summary) -> DriftResult:
         sample, truth = summary.value
         cells, answers = self.teacher_.split(sample.rows)
         answers = np.tile(answers, 2) if self.teacher_.model is None else answers
         outcomes = np.column_stack([answers, truth.rows])
-        old, new = self.reference_score_, self._defined_score(outcomes, "batch")
+        old, new = self.reference_score_, self._defined(self._score_if_any(outcomes), "batch")
         n, m = len(self.outcomes_), len(outcomes)
         if self.scoring_ == "accuracy":
             errors = round(n * (1 - old)), n, round(m * (1 - new)), m
@@ -181,7 +194,10 @@ class PerformanceDetector(BaseDriftDetector):
             rng = np.random.default_rng(self.teacher_.seed)
             orders = (rng.permutation(n + m) for _ in range(n_resamples(self.alpha)))
             falls = np.array(
-                [self._score(pooled[o[:n]]) - self._score(pooled[o[n:]]) for o in orders]
+                [
+                    self._score_if_any(pooled[o[:n]]) - self._score_if_any(pooled[o[n:]])
+                    for o in orders
+                ]
             )
             # In the score's own units, rounding could not be told from a difference.
             unit = -old if old < 0 else 1.0

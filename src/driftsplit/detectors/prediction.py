@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from driftsplit.core.base import BaseDriftDetector, draw_seed
 from driftsplit.core.calibration import judge_test
 from driftsplit.core.margins import Margins
-from driftsplit.core.model import answers_if_seen, deployed_model
+from driftsplit.core.model import CANNOT_REFIT, answers_if_seen, deployed_model
 from driftsplit.core.ranks import ks_moves, sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
@@ -31,9 +31,9 @@ class PredictionDriftDetector(BaseDriftDetector):
     Parameters
     ----------
     estimator : classifier or regressor, optional
-        In a `FrozenEstimator` it is used as it is, and `y` is optional; if it turns out to have
-        been trained on the reference, a clone stands in for it. A clone, like the default
-        forest, is fitted on a third of the reference.
+        In a `FrozenEstimator` it is used as it is, and `y` is optional; if it seems to have been
+        trained on the reference, a clone stands in for it. `y` makes that check surer. A clone,
+        like the default forest, is fitted on a third of the reference.
     alpha : float, default=0.05
     min_effect : float, default=0.05
         The least gap, as in `KSDetector`.
@@ -94,7 +94,7 @@ class PredictionDriftDetector(BaseDriftDetector):
             return
         teacher, taught, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
         self.teacher_, estimator = teacher, self.estimator
-        if isinstance(estimator, FrozenEstimator) and self._has_seen(rows, has_labels):
+        if isinstance(estimator, FrozenEstimator) and self._has_seen(taught, rows, has_labels):
             estimator = estimator.estimator
         if estimator is not None:
             teacher.model = deployed_model(estimator, taught.raw, taught.y, seed)
@@ -102,16 +102,30 @@ class PredictionDriftDetector(BaseDriftDetector):
         self.outputs_ = sorted_columns(outputs)
         self.margins_ = Margins.learn(cells, teacher.importance)
 
-    def _has_seen(self, rows: Batch, has_labels: bool) -> bool:
+    def _has_seen(self, taught: Batch, rows: Batch, has_labels: bool) -> bool:
         model, teacher = self.estimator.estimator, self.teacher_
         answer = teacher.target.scores if hasattr(model, "predict_proba") else teacher.target.answer
         if not (has_labels or (hasattr(model, "predict_proba") and hasattr(model, "get_params"))):
             # Against its own predictions such a model is flawless, wherever it was trained.
-            return hasattr(model, "get_params") and teacher.target.classes is None
+            return teacher.target.classes is None and self._is_noisier_than_a_clone(taught, rows)
         found = answers_if_seen(
             model, rows, answer(model, rows.raw), answer, *teacher.errors(rows), teacher.seed
         )
         return found is not None
+
+    def _is_noisier_than_a_clone(self, taught: Batch, rows: Batch) -> bool:
+        """On its training rows, a regressor repeats noise that no imitation of it can."""
+        try:
+            clone = deployed_model(
+                self.estimator.estimator, taught.raw, taught.y, self.teacher_.seed
+            )
+        except CANNOT_REFIT:
+            return False
+        target = self.teacher_.target
+        own, imitated = target.encode(rows.y), target.answer(clone, rows.raw)
+        return bool(
+            imitated.std() < own.std() and ks_moves(sorted_columns(own), imitated)[1][0] < 0.1
+        )
 
     def _summarise(self, batch: Batch) -> RowSample:
         return self.teacher_.sample(batch, _BATCH_ROWS, self.teacher_.target.scores)

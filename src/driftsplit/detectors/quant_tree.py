@@ -28,16 +28,16 @@ class TailCut:
 
     column: int
     sign: int
-    value: float
-    tied_share: float
+    blank: float
+    value: float = 0.0
+    tied_share: float = 0.0
 
-    def taken(self, values: np.ndarray) -> np.ndarray:
+    def signed(self, cells: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(cells), self.blank, self.sign * cells)
+
+    def taken(self, cells: np.ndarray) -> np.ndarray:
+        values = self.signed(cells)
         return (values < self.value) + self.tied_share * (values == self.value)
-
-
-def _signed(cells: np.ndarray, sign: int) -> np.ndarray:
-    """Missing counts as the highest value."""
-    return sign * np.fmin(cells, np.inf)
 
 
 class QuantTreeDetector(BaseDriftDetector):
@@ -93,6 +93,7 @@ class QuantTreeDetector(BaseDriftDetector):
 
     def _fit(self, reference: Batch) -> None:
         check_scalar(self.n_bins, "n_bins", Integral, min_val=2)
+        n_resamples(self.alpha)  # Refuses one that is too small.
         self.seed_ = draw_seed(self.random_state)
         rng = np.random.default_rng(self.seed_)
         self.encoder_, cells = RowEncoder.learn_apart(self.schema_, reference, _ROWS, self.seed_)
@@ -101,13 +102,16 @@ class QuantTreeDetector(BaseDriftDetector):
         columns = np.resize(rng.permutation(len(self.schema_.tested_names)), n_bins - 1)
         self.cuts_, left = [], np.ones(len(cells))
         for j, size in zip(columns.tolist(), self.sizes_, strict=False):
-            sign = int(rng.choice([-1, 1]))
-            values = _signed(cells[:, j], sign)
+            # Gaps go to the tail, where a rise in them shows, unless they would fill it.
+            is_gappy = left[np.isnan(cells[:, j])].sum() > size / 2
+            cut = TailCut(j, int(rng.choice([-1, 1])), np.inf if is_gappy else -np.inf)
+            values = cut.signed(cells[:, j])
             order = np.argsort(values)
-            value = values[order[left[order].cumsum().searchsorted(size - 1e-6)]]
-            share = (size - left[values < value].sum()) / left[values == value].sum()
-            self.cuts_.append(TailCut(j, sign, float(value), min(float(share), 1.0)))
-            left *= 1 - self.cuts_[-1].taken(values)
+            cut.value = float(values[order[left[order].cumsum().searchsorted(size - 1e-6)]])
+            share = (size - left[values < cut.value].sum()) / left[values == cut.value].sum()
+            cut.tied_share = min(float(share), 1.0)
+            self.cuts_.append(cut)
+            left *= 1 - cut.taken(cells[:, j])
 
     def _columns(self) -> tuple[np.ndarray, np.ndarray]:
         return np.unique([cut.column for cut in self.cuts_], return_inverse=True)
@@ -122,7 +126,7 @@ class QuantTreeDetector(BaseDriftDetector):
         columns, column_of_cut = self._columns()
         cells = self.encoder_.columns(batch, columns)
         for k, cut in enumerate(self.cuts_):
-            shares[k] = shares[-1] * cut.taken(_signed(cells[column_of_cut[k]], cut.sign))
+            shares[k] = shares[-1] * cut.taken(cells[column_of_cut[k]])
             shares[-1] -= shares[k]
         return shares
 

@@ -173,7 +173,8 @@ def _compare(old: np.ndarray, new: np.ndarray) -> dict[str, tuple[np.ndarray, np
         mean, second, third = pooled[power], pooled[2 * power], pooled[3 * power]
         variance, skew = second - mean**2, third - 3 * mean * second + 2 * mean**3
         pvalues = sum_pvalues(new[power] - m * mean, m, n + m, np.maximum(variance, 1e-9), skew)
-        found[test] = weight * np.abs(changes[power - 1]), np.where(variance > 1e-9, pvalues, 1)
+        effects = np.minimum(weight * np.abs(changes[power - 1]), 1)
+        found[test] = effects, np.where(variance > 1e-9, pvalues, 1)
     for test, before, after in zip(_QUANTILES, old[_N_POWERS:], new[_N_POWERS:], strict=True):
         counts = np.array([before, n, after, m], dtype=int)
         found[test] = np.abs(after / m - before / n), share_pvalues(*counts)

@@ -65,7 +65,7 @@ class TimelineDisplay(Display):
         ax.step(x, limits, where="mid", color=INK, lw=1.2, ls="--", label="Threshold")
         ax.plot(x[is_alarm], values[is_alarm], "o", color=ALARM, ms=dot, label="Alarm")
         for n, i in enumerate(np.flatnonzero(np.isnan(values))):
-            ax.axvspan(i - 0.5, i + 0.5, color=_UNJUDGED, lw=0, label=None if n else "Too few rows")
+            ax.axvspan(i - 0.5, i + 0.5, color=_UNJUDGED, lw=0, label=None if n else "Not judged")
         ax.set_ylim(bottom=min(0, ax.get_ylim()[0]))
         ax.set_ylabel(measure)
         ax.grid(axis="y", color="#eceff2")

@@ -70,6 +70,8 @@ class Encoder:
         if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
             return [tag, self._place(self.arrays, value if tag == "array" else np.array([value]))]
+        if hasattr(kind, "to_list"):  # Column names, given as a Series or an Index.
+            return self.encode(value.to_list())
         if kind is dt.datetime:
             return ["datetime", value.isoformat()]
         if kind is Buffer:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from driftsplit.core.calibration import n_resamples, upper_limit
+from driftsplit.core.result import NoVerdictError
 
 #: The paper's share of rows for the labelled boundary; the rest are for EM.
 PAPER_SHARE = 0.75
@@ -104,7 +105,7 @@ class Vote:
     @classmethod
     def hold(cls, changes: np.ndarray, limits: np.ndarray, voting: np.ndarray, tau: float) -> Vote:
         if not voting.any():
-            raise ValueError("EM converged for none of the splits, so there is no verdict.")
+            raise NoVerdictError("EM converged for none of the splits, so there is no verdict.")
         excess = changes / np.maximum(limits, _TINY)
         drifting = voting & (excess >= 1)
         decider = np.flatnonzero(voting & (excess == deciding_value(excess[voting], tau)))[0]

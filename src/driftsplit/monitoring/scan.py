@@ -25,7 +25,7 @@ from driftsplit.monitoring.history import DriftHistory, Window, time_label
 from driftsplit.monitoring.layout import Rows, plan
 from driftsplit.monitoring.time_calibrated import TimeCalibratedDetector
 from driftsplit.monitoring.windows import Cut
-from driftsplit.monitoring.wrapper import fresh
+from driftsplit.monitoring.wrapper import fresh, verdict_if_any
 
 _COLUMNS_PROFILED = 6
 _QUIET_SECONDS = 3
@@ -109,7 +109,7 @@ def scan(
         if len(cut.rows) < detector.min_batch_size:
             return None
         current = detector if mode == "fixed" else _refit(detector, reference_for(cut))
-        return _test(current, _summarise(current, rows.take(cut.rows)))
+        return verdict_if_any(current, _summarise(current, rows.take(cut.rows)))
 
     description = f"the {getattr(detector, 'n_reference_', 0):,} rows that fitted the detector"
     if not is_ready:
@@ -123,7 +123,7 @@ def scan(
             "expanding": "all rows before each window",
         }[mode]
     if is_dask(X):
-        results = layout.judge(partial(_summarise, detector), partial(_test, detector))
+        results = layout.judge(partial(_summarise, detector), partial(verdict_if_any, detector))
     else:
         results = map(judge, _counted(cuts, progress))
     windows = tuple(map(partial(_window, detector, time), results, cuts))
@@ -162,15 +162,12 @@ def _summarise(detector: Any, rows: Rows) -> Summary:
     return detector.summarise(rows.X, rows.y)
 
 
-def _test(detector: Any, summary: Summary) -> DriftResult | None:
-    return detector.detect(summary) if summary.n_rows >= detector.min_batch_size else None
-
-
 def _window(detector: Any, time: Any, result: DriftResult | None, cut: Cut) -> Window:
     n_rows, note = len(cut.rows), ""
     if result is None:
-        lacking = "rows" if n_rows < detector.min_batch_size else "labels"
-        note = f"too few {lacking}" if n_rows else "no rows"
+        note = "too few labels or classes" if detector.needs_batch_labels else "EM did not converge"
+        if n_rows < detector.min_batch_size:
+            note = "too few rows" if n_rows else "no rows"
     return Window(cut.start, cut.end, n_rows, result, time_label(cut.start, time), note)
 
 

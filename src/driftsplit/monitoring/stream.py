@@ -16,16 +16,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from driftsplit.core.base import all_or_nothing, check_choice
 from driftsplit.core.columns import parse_numbers
-from driftsplit.core.labels import Labels, class_positions
+from driftsplit.core.labels import known_positions
+from driftsplit.core.lazy import chunks, in_memory, is_lazy
 from driftsplit.core.model import deployed_model, predicted_classes
 from driftsplit.core.result import DriftResult, make_frame
 from driftsplit.core.summary import NO_ROWS, Summary
 from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.core.teacher import Target
 from driftsplit.detectors.quant_tree import QuantTreeDetector
 from driftsplit.detectors.student_teacher import StudentTeacherDetector
 from driftsplit.monitoring.ewma import LONGEST_RUN, BinWatch
 from driftsplit.monitoring.signals import SignalWatch, build_method, method_spec
-from driftsplit.monitoring.wrapper import fresh
+from driftsplit.monitoring.wrapper import fresh, verdict_if_any
 
 _STEPS_PER_WINDOW = 4
 # A change near the detection limit comes and goes. This many quiet windows end it.
@@ -45,7 +47,8 @@ class DriftStream(BaseEstimator):
 
     The latest `window` rows are judged four times a window, at a level that keeps the mean
     distance between false alarms above `run_length`. After an alarm the stream stays silent
-    until five windows in a row have been quiet, so one change is one alarm.
+    until five windows in a row have been quiet, or another column
+    clearly changes, so one change is one alarm.
 
     With ``method="QT-EWMA"``, every row updates a moving average of `QuantTreeDetector`'s bins,
     whose threshold is simulated to give `run_length`, up to 200,000. With any other `method`,
@@ -112,10 +115,13 @@ class DriftStream(BaseEstimator):
         """Learn the reference, and start the stream anew."""
         check_scalar(self.window, "window", Integral, min_val=20)
         check_scalar(self.run_length, "run_length", Integral, min_val=self.window)
+        sample = in_memory(X, y)
+        X, y = sample.X, sample.y
         self.step_ = self.window // _STEPS_PER_WINDOW
         level = self.step_ / self.run_length
         self.n_rows_, self.in_drift_, self.n_quiet_ = 0, False, 0
         self.alarms_: list[StreamAlarm] = []
+        self.known_: list[Any] = []
         self.blocks_: list[Summary] = []
         self.filling_ = NO_ROWS
         self.watch_: SignalWatch | BinWatch | None = None
@@ -155,8 +161,7 @@ class DriftStream(BaseEstimator):
             return self.detector_.disagreement()
         if self.estimator is None or y is None:
             raise ValueError('signal="error" needs an estimator, and labels.')
-        labels = Labels(y)
-        self.classes_ = None if labels.is_continuous else labels.classes()[0]
+        self.classes_ = Target.learn(y, self.estimator).classes
         self.model_ = deployed_model(self.estimator, X, y, seed=0)
         # The model may have been trained on these rows, so the stream's own set the norm.
         return np.empty(0)
@@ -172,12 +177,10 @@ class DriftStream(BaseEstimator):
             raise ValueError(f"A signal is one number a row, got {len(table.names)} columns.")
         if self.signal == "proxy":
             return parse_numbers(table, table.names[0])
-        if table.n_rows != count_rows(X):
-            raise ValueError(f"X has {count_rows(X)} rows, but y has {table.n_rows} labels.")
         if self.classes_ is None:
             return np.abs(np.ravel(self.model_.predict(X)) - parse_numbers(table, table.names[0]))
         codes, distinct = table.factorize(table.names[0])
-        truth = np.append(class_positions(np.array(distinct), self.classes_), -1)[codes]
+        truth = np.append(known_positions(distinct, self.classes_), -1)[codes]
         return np.where(
             truth < 0, np.nan, predicted_classes(self.model_, X, self.classes_) != truth
         )
@@ -191,11 +194,15 @@ class DriftStream(BaseEstimator):
         y : labels, optional
         """
         check_is_fitted(self)
+        if is_lazy(X):
+            return [alarm for chunk in chunks(X, y) for alarm in self.update(*chunk)]
         n_before = len(self.alarms_)
         if not (isinstance(self.watch_, SignalWatch) and self.signal == "proxy"):
-            X = self._as_rows(X)
+            X, y = self._as_rows(X), [y] if np.isscalar(y) else y
+            if y is not None and count_rows(y) != count_rows(X):
+                raise ValueError(f"X has {count_rows(X)} rows, but y has {count_rows(y)} labels.")
         if self.watch_ is None:
-            self._update_windows(X, [y] if np.isscalar(y) else y)
+            self._update_windows(X, y)
         elif isinstance(self.watch_, BinWatch):
             table = Table(X, one_column=self.detector_.n_features_in_ == 1)
             found = self.watch_.add(self.detector_.schema_.read(table)) if table.n_rows else []
@@ -212,6 +219,10 @@ class DriftStream(BaseEstimator):
         width = getattr(getattr(self, "detector_", None) or self.model_, "n_features_in_", None)
         if isinstance(X, Mapping) or (is_pandas_series(X) and width not in (None, 1)):
             return make_frame({name: [value] for name, value in X.items()}, None)
+        if isinstance(X, str):
+            return [X]
+        if isinstance(X, list) and X and isinstance(X[0], Mapping):
+            return make_frame({name: [row.get(name) for row in X] for name in X[0]}, None)
         is_flat = isinstance(X, list | tuple | np.ndarray) and len(X) and np.ndim(X[0]) == 0
         if is_flat and width not in (None, 1):
             return X[None] if isinstance(X, np.ndarray) else [X]
@@ -233,14 +244,25 @@ class DriftStream(BaseEstimator):
                 self._judge(sum(self.blocks_, NO_ROWS))
 
     def _judge(self, window: Summary) -> None:
-        if window.n_rows < self.detector_.min_batch_size:
+        if (result := verdict_if_any(self.detector_, window)) is None:
             return
-        result = self.detector_.detect(window)
         if result.drift and not self.in_drift_:
+            self.known_ = []
+        if result.drift and (not self.in_drift_ or self._is_another_change(result)):
             self.alarms_.append(StreamAlarm(self.n_rows_, result))
+        if result.drift and self.n_rows_ - self.alarms_[-1].row <= self.window:
+            self.known_ = list(dict.fromkeys(self.known_ + result.drifted_features))
         self.n_quiet_ = 0 if result.drift else self.n_quiet_ + 1
         lasts = self.in_drift_ and self.n_quiet_ < _QUIET_WINDOWS * _STEPS_PER_WINDOW
         self.in_drift_ = result.drift or lasts
+
+    def _is_another_change(self, result: DriftResult) -> bool:
+        """Whether a column that had no part in the last change has moved, far beyond doubt."""
+        level = (self.step_ / self.run_length) ** 4
+        found = [result.features[n].pvalue for n in result.drifted_features if n not in self.known_]
+        is_settled = self.n_rows_ - self.alarms_[-1].row > self.window
+        is_clear = any(pvalue is not None and pvalue < level for pvalue in found)
+        return result.columnwise and is_settled and is_clear
 
 
 def _at_level(detector: Any, level: float) -> Any:

@@ -17,7 +17,7 @@ from driftsplit.core.lazy import in_memory
 from driftsplit.core.result import DriftResult
 from driftsplit.core.summary import Summary
 from driftsplit.core.table import count_rows, take_rows
-from driftsplit.monitoring.wrapper import WrappedDetector, fresh
+from driftsplit.monitoring.wrapper import WrappedDetector, fresh, verdict_if_any
 
 _FOLDS = 5
 _WINDOWS_PER_FOLD = 12
@@ -91,8 +91,8 @@ class TimeCalibratedDetector(WrappedDetector):
         for stretch in np.array_split(np.arange(n_rows), _FOLDS):
             for found, more in zip(effects, self._held_out_effects(X, y, stretch), strict=True):
                 found += more
-        if not all(effects):
-            raise ValueError("No stretch of the reference has all the classes that a fit needs.")
+        if min(map(len, effects)) < 2:
+            raise ValueError("Too few stretches of the reference hold two classes to calibrate on.")
         names = list(dict.fromkeys(name for window in effects[0] for name in window))
         tables = [np.array([[w.get(name, 0) for name in names] for w in e]) for e in effects]
         limits = np.array([_limits(table, self.alpha) for table in tables])
@@ -142,9 +142,9 @@ class TimeCalibratedDetector(WrappedDetector):
             n_windows = min(len(stretch) // size, _WINDOWS_PER_FOLD)
             starts = stretch[0] + np.arange(n_windows) * (len(stretch) // n_windows)
             windows = [slice(start, start + size) for start in starts.tolist()]
-            effects.append(
-                [_effects(detector.detect(take_rows(X, w), take_rows(y, w))) for w in windows]
-            )
+            summaries = (detector.summarise(take_rows(X, w), take_rows(y, w)) for w in windows)
+            results = (verdict_if_any(detector, summary) for summary in summaries)
+            effects.append([_effects(result) for result in results if result is not None])
         return effects
 
     def _summarise_chunk(self, X: Any, y: Any) -> Summary:
@@ -164,6 +164,7 @@ class TimeCalibratedDetector(WrappedDetector):
             and (result if name is None else result.features[name]).drift
             for name, effect in effects.items()
         }
+        alarms |= {name: True for name, one in result.features.items() if one.breaks_limit}
         worst = max(effects, key=lambda name: (alarms[name], effects[name] / limits[name]))
         drift = alarms[worst]
         features = {

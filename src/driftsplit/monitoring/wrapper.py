@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +11,22 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.result import DriftResult
+from driftsplit.core.result import DriftResult, NoVerdictError
+from driftsplit.core.summary import Summary
 from driftsplit.detectors.tabular import TabularDetector
 
 
 def fresh(detector: Any) -> Any:
     """An unfitted copy of a detector, or the default one."""
     return TabularDetector() if detector is None else clone(detector)
+
+
+def verdict_if_any(detector: Any, summary: Summary) -> DriftResult | None:
+    """One window's result, or None if it cannot be judged, which must not end a long run."""
+    if summary.n_rows >= detector.min_batch_size:
+        with suppress(NoVerdictError):
+            return detector.detect(summary)
+    return None
 
 
 def inherit_tags(tags: Tags, detector: Any) -> Tags:
