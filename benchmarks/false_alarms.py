@@ -1,5 +1,6 @@
 """The share of drift-free batches that alarm, with a new reference for every trial."""
 
+import sys
 from functools import cache
 from itertools import product
 
@@ -74,7 +75,7 @@ def main():
             "Worst cell": f"{alarms.max()} of {options.trials}",
             "Holds": "yes" if all(holds(counts, options.trials) for counts in alarms.T) else "NO",
         }
-        print(name, rows[name], cells[alarms[:, 1].argmax()], flush=True)
+        print(name, "is done", file=sys.stderr)
     show(rows)
 
 

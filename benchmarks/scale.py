@@ -40,6 +40,10 @@ def imports(options):
     print(f"Importing adds {np.median(shares):.1%} to the parts of scikit-learn that it needs.\n")
 
 
+def each(function, items):
+    return list(map(function, items))
+
+
 def monitor(options):
     """The mean time of a one-row transform, checks included, against the pipeline's predict."""
     X, y = rows(5000, 20, 0)
@@ -58,18 +62,14 @@ def monitor(options):
         model = make_pipeline(*steps, RandomForestClassifier(random_state=0)).fit(table, labels)
         watch = ds.DriftMonitor(on_drift=id).fit(table)
         singles = [table[i : i + 1] for i in range(500)]
-        alone = seconds(partial(list_map, model.predict, singles[:50]), 2)[0] / 50
-        added = seconds(partial(list_map, watch.transform, singles), 2)[0] / 500
+        alone = seconds(partial(each, model.predict, singles[:50]), 2)[0] / 50
+        added = seconds(partial(each, watch.transform, singles), 2)[0] / 500
         found[name] = {
             "predict ms": 1000 * alone,
             "monitor ms": 1000 * added,
             "share": added / alone,
         }
     show(found)
-
-
-def list_map(function, items):
-    return list(map(function, items))
 
 
 def timed(name, size):

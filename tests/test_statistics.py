@@ -76,7 +76,7 @@ def test_mmd_is_the_naive_sum(seed, n, m):
     )
     naive = (xx.sum() - n) / (n * (n - 1)) + (yy.sum() - m) / (m * (m - 1)) - 2 * xy.mean()
     assert result.statistic == pytest.approx(naive, abs=1e-5)
-    assert result.pvalue * 200 == pytest.approx(round(result.pvalue * 200))
+    assert result.pvalue * 218 == pytest.approx(round(result.pvalue * 218))
 
 
 @given(seeds, decimals)

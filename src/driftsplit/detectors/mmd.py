@@ -93,7 +93,9 @@ class MMDDetector(BaseDriftDetector):
         old, new, _ = self.encoder_.pooled_features(self.cells_, cells)
         rows = np.concatenate([old, new]) / np.float32(self.bandwidth_)
         rng = np.random.default_rng(self.seed_)
-        is_new = np.zeros((1 + n_resamples(self.alpha), len(rows)), dtype=bool)
+        # The scale and bandwidth come from the old rows, which are thus not quite exchangeable.
+        # A tenth more permutations, with no more allowed past the statistic, leave room for that.
+        is_new = np.zeros((int(1.1 * n_resamples(self.alpha)), len(rows)), dtype=bool)
         is_new[0, len(old) :] = True
         for labelling in is_new[1:]:
             labelling[rng.choice(len(rows), len(new), replace=False, shuffle=False)] = True

@@ -1,0 +1,38 @@
+"""Files in format 1 open in every release. Never write them again: add a migration instead.
+
+Each holds a detector, a batch with its labels, and the result that it gave when it was saved.
+"""
+
+from pathlib import Path
+
+import pytest
+
+import driftsplit as ds
+
+FILES = {path.stem: path for path in sorted(Path(__file__).with_name("format_1").glob("*.skops"))}
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if not name.startswith("stream")])
+def test_a_detector_gives_the_result_that_it_gave(name):
+    saved = ds.load(FILES[name])
+    result, expected = saved["detector"].detect(saved["X"], saved["y"]), saved["result"]
+    assert (result.drift, result.n_reference) == (expected.drift, expected.n_reference)
+    assert result.statistic == pytest.approx(expected.statistic, rel=0.01)
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("stream")])
+def test_a_stream_resumes(name):
+    saved = ds.load(FILES[name])
+    assert [alarm.row for alarm in saved["stream"].update(saved["X"])] == saved["rows"]
+
+
+def test_a_history_and_a_monitor():
+    saved = ds.load(FILES["KSDetector"])
+    assert saved["history"].headline() == saved["headline"]
+    assert ds.detect(saved["pipeline"], saved["X"]).statistic == saved["result"].statistic
+
+
+def test_every_detector_has_a_file():
+    assert {name for name in ds.__all__ if name.endswith("Detector")} - {*FILES} == {
+        "BaseDriftDetector"
+    }
