@@ -15,6 +15,7 @@ from driftsplit.gaussian_split.scores import KINDS, Score, survey_columns, surve
 
 # In deviations. A deployed network runs on far beyond its training range, so ours must too.
 _REACH = 30.0
+_SWING_WEIGHT = 0.25
 _ROWS_COMPARED = 1000
 _MOST_COLUMNS_REPAIRED = 300
 
@@ -118,13 +119,13 @@ class Panel:
         damaged, sound = self.encoder.features(cells), self.encoder.features(repaired)
         sources = self.encoder.sources
 
-        def accuracy(features: np.ndarray) -> float:
-            return float((survey_predict(self.surveyor, features) * truth).sum(axis=1).mean())
-
-        harm, baseline = np.zeros(cells.shape[1]), accuracy(sound)
+        harm, before = np.zeros(cells.shape[1]), survey_predict(self.surveyor, sound)
         for j in np.unique(sources[(damaged != sound).any(axis=0)]):
-            harm[j] = baseline - accuracy(np.where(sources == j, damaged, sound))
-        return harm.clip(min=0)
+            fall = before - survey_predict(self.surveyor, np.where(sources == j, damaged, sound))
+            loss, swing = (fall * truth).sum(axis=1).mean(), np.abs(fall).sum(axis=1).mean() / 2
+            # A slight loss is mostly noise. How far the answers swing then ranks the columns.
+            harm[j] = max(loss, 0) + _SWING_WEIGHT * swing
+        return harm
 
 
 def _outside(encoder: RowEncoder, cells: np.ndarray) -> np.ndarray:
