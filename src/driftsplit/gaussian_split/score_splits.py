@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,8 @@ _REFERENCE_ROWS = 20_000
 _LEAST_BATCH_CAP, _MOST_BATCH_CAP = 2_000, 20_000
 _ROWS_EXPLAINED = 500
 _LARGEST_RESAMPLE = 400
+# The share of alpha that β gets. Resamples are never repaired or out of range; batches can be.
+_RESAMPLED_SHARE = 0.7
 # The share of the model's evidence that may lie outside the reference before we stop estimating.
 _OUT_OF_RANGE = 0.1
 # The estimate's own error, as a share of it, beyond sampling and the spread of the accounts.
@@ -118,7 +120,11 @@ class ScoreSplits:
             thresholds = Thresholds.fixed(np.abs(first - rest)[0])
         else:
             thresholds = Thresholds.calibrate(
-                lambda draws: baseline - accuracies(draws), len(y), _LARGEST_RESAMPLE, settings, rng
+                lambda draws: baseline - accuracies(draws),
+                len(y),
+                _LARGEST_RESAMPLE,
+                replace(settings, alpha=_RESAMPLED_SHARE * settings.alpha),
+                rng,
             )
         labels = (y == np.arange(len(classes))[:, None]) + 1e-12
         return cls(
