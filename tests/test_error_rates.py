@@ -10,7 +10,7 @@ from scipy.stats import binom
 from benchmarks import false_alarms, power
 from benchmarks.common import DETECTORS, build
 
-SLOW = ["GaussianSplit", "GaussianSplit, features", "TaskSensitive"]
+SLOW = ["GaussianSplit", "GaussianSplit, features", "TaskSensitive", "ConceptShift"]
 
 
 def available(name):

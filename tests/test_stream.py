@@ -16,7 +16,7 @@ X, Y, _ = make_stream("real", n_rows=7000, start=4 / 7, n_features=6, size=1.5, 
 MODEL = FrozenEstimator(LogisticRegression().fit(X[:500], Y[:500]))
 STREAMS = {
     "windows": {},
-    "splits": {"detector": make("features")},
+    "splits": {"detector": make("features"), "run_length": 10_000},
     "late labels": {"detector": make("performance")},
     "QT-EWMA": {"method": "QT-EWMA"},
     "disagreement": {"method": "PageHinkley", "signal": "disagreement"},
@@ -26,7 +26,7 @@ STREAMS = {
 
 @pytest.mark.parametrize("name", STREAMS)
 def test_one_change_is_one_alarm_however_the_rows_come_and_across_a_save(name, tmp_path):
-    stream = ds.DriftStream(run_length=50_000, **STREAMS[name]).fit(X[:2000], Y[:2000])
+    stream = ds.DriftStream(**{"run_length": 50_000} | STREAMS[name]).fit(X[:2000], Y[:2000])
     whole = pickle.loads(pickle.dumps(stream))
     alarms = whole.update(X[2000:], Y[2000:])
     assert len(alarms) == 1
