@@ -84,6 +84,7 @@ def growth(options):
     X, y, batch, y_batch = workload((10_000, 1_000_000, 20))
     found = {}
     for name in options.detectors:
+        timed(name, (100, 100, 2))  # Late imports are not part of a fit.
         base = timed(name, (10_000, 1_000, 20))
         by_rows, by_columns = (
             np.log10(timed(name, size) / base)

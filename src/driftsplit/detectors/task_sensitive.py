@@ -31,7 +31,8 @@ class TaskSensitiveDetector(BaseDriftDetector):
     A network with layers of 100, 50 and 20 units maps rows to three dimensions. It is trained on
     cross-entropy, plus terms that pull rows to their class's centroid and push centroids apart.
     The batch's mean distance is compared, two-sided, with that of a fifth of the reference that
-    was held out. `fit` needs the torch extra; `detect` does not.
+    was held out. A change that carries rows right onto another centroid can go unseen.
+    `fit` needs the torch extra; `detect` does not.
 
     Parameters
     ----------
