@@ -25,7 +25,7 @@ from driftsplit.core.lazy import (
 from driftsplit.core.result import DriftResult, FrozenMap
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import NO_ROWS, Summary, commonest
-from driftsplit.core.table import Table, count_rows
+from driftsplit.core.table import Table, check_label_count
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 _UNSEEN_LEVELS_LISTED = 20
@@ -256,6 +256,5 @@ def _check_labels(table: Table, y: Any) -> Any:
     if is_lazy(y):
         y = whole_labels(y)
     y = y if hasattr(y, "__len__") else np.asarray(y)
-    if count_rows(y) != table.n_rows:
-        raise ValueError(f"X has {table.n_rows} rows, but y has {count_rows(y)} labels.")
+    check_label_count(table.n_rows, y)
     return y

@@ -15,7 +15,7 @@ from narwhals.dependencies import is_into_dataframe, is_into_series, is_polars_l
 
 from driftsplit.core.extras import require
 from driftsplit.core.summary import NO_ROWS, Summary, sample_positions
-from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.core.table import Table, check_label_count, count_rows, take_rows
 
 #: The most rows that `fit` takes from a table that comes in parts.
 SAMPLE_ROWS = 200_000
@@ -87,8 +87,7 @@ def dask_chunks(X: Any, y: Any) -> list[tuple[Any, Any]]:
             raise ValueError(f"X has {len(parts)} partitions, but y has {len(labels)}.")
         return list(zip(parts, labels, strict=True))
     ends = np.cumsum(_lengths(parts))
-    if ends[-1] != len(y):
-        raise ValueError(f"X has {ends[-1]} rows, but y has {len(y)} labels.")
+    check_label_count(ends[-1], y)
     return list(zip(parts, np.split(np.asarray(y), ends[:-1]), strict=True))
 
 

@@ -59,6 +59,12 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
+def check_label_count(n_rows: int, y: Any) -> None:
+    """Labels, if there are any, come one a row."""
+    if y is not None and count_rows(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {count_rows(y)} labels.")
+
+
 def flatten_images(X: Any) -> Any:
     """One row an image, for an array or a list of them. Anything else is left as it is."""
     if isinstance(X, list | tuple) and len(X) and getattr(X[0], "ndim", 0) > 1:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from driftsplit.core.schema import select_columns
-from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.core.table import Table, check_label_count, count_rows, take_rows
 from driftsplit.monitoring.windows import (
     Cut,
     Periods,
@@ -40,8 +40,7 @@ class Rows:
             if time is not None:
                 times, order = read_times(table, time)
             X = table.native([name for name in table.names if name not in dropped])
-        if y is not None and count_rows(y) != len(times):
-            raise ValueError(f"X has {len(times)} rows, but y has {count_rows(y)} labels.")
+        check_label_count(len(times), y)
         rows = cls(X, y, times)
         return rows if time is None else rows.take(order)
 

@@ -21,7 +21,7 @@ from driftsplit.core.lazy import chunks, in_memory, is_lazy
 from driftsplit.core.model import deployed_model, predicted_classes
 from driftsplit.core.result import DriftResult, make_frame
 from driftsplit.core.summary import NO_ROWS, Summary
-from driftsplit.core.table import Table, count_rows, take_rows
+from driftsplit.core.table import Table, check_label_count, count_rows, take_rows
 from driftsplit.core.teacher import Target
 from driftsplit.detectors.quant_tree import QuantTreeDetector
 from driftsplit.detectors.student_teacher import StudentTeacherDetector
@@ -199,8 +199,7 @@ class DriftStream(BaseEstimator):
         n_before = len(self.alarms_)
         if not (isinstance(self.watch_, SignalWatch) and self.signal == "proxy"):
             X, y = self._as_rows(X), [y] if np.isscalar(y) else y
-            if y is not None and count_rows(y) != count_rows(X):
-                raise ValueError(f"X has {count_rows(X)} rows, but y has {count_rows(y)} labels.")
+            check_label_count(count_rows(X), y)
         if self.watch_ is None:
             self._update_windows(X, y)
         elif isinstance(self.watch_, BinWatch):

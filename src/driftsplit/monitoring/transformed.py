@@ -15,7 +15,7 @@ from driftsplit.core.base import all_or_nothing, check_share, draw_seed
 from driftsplit.core.lazy import in_memory
 from driftsplit.core.model import seeded
 from driftsplit.core.summary import NO_ROWS, Summary
-from driftsplit.core.table import count_rows, flatten_images, take_rows
+from driftsplit.core.table import check_label_count, count_rows, flatten_images, take_rows
 from driftsplit.monitoring.pipeline import overfitting_steps
 from driftsplit.monitoring.wrapper import WrappedDetector, fresh
 
@@ -75,8 +75,7 @@ class TransformedDetector(WrappedDetector):
         seed = draw_seed(self.random_state)
         sample = in_memory(X, y)
         X, y = self._prepare(sample.X), sample.y
-        if y is not None and count_rows(np.asarray(y)) != count_rows(X):
-            raise ValueError(f"X has {count_rows(X)} rows, but y has {len(y)} labels.")
+        check_label_count(count_rows(X), None if y is None else np.asarray(y))
         transformer = self.transformer
         if isinstance(transformer, FrozenEstimator) and _was_fitted_on(transformer, X, y, seed):
             transformer = transformer.estimator
