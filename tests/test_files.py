@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
@@ -13,6 +14,7 @@ import skops.io
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
 import driftsplit as ds
 from driftsplit.files import archive
@@ -30,16 +32,30 @@ def path(tmp_path):
 
 
 def test_every_detector_gives_the_same_result_in_a_new_process(tmp_path):
-    detectors = {name: make(name).fit(X, Y) for name in EVERY if name != "tsdd"}
+    names = [name for name in EVERY if name != "tsdd" or find_spec("torch")]
+    detectors = {name: make(name).fit(X, Y) for name in names}
     ds.save(detectors, tmp_path / "saved")
     joblib.dump((detectors, BATCH, BATCH_Y), tmp_path / "dumped")
+    # One thread, as in this process: BLAS orders its sums by the number of threads.
     code = (
-        "import joblib, json, driftsplit; dumped, *batch = joblib.load('dumped'); "
+        "import joblib, json, driftsplit, threadpoolctl; threadpoolctl.threadpool_limits(1); "
+        "dumped, *batch = joblib.load('dumped'); "
         "both = [*driftsplit.load('saved').values(), *dumped.values()]; "
         "print(json.dumps([detector.detect(*batch).to_dict() for detector in both]))"
     )
     found = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
     assert found == 2 * [d.detect(BATCH, BATCH_Y).to_dict() for d in detectors.values()]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_the_number_of_threads_changes_rounding_and_no_verdict(name):
+    detector = make(name).fit(X, Y)
+    one = detector.detect(BATCH, BATCH_Y)
+    with threadpool_limits(2):
+        two = detector.detect(BATCH, BATCH_Y)
+    assert (two.drift, two.drifted_features) == (one.drift, one.drifted_features)
+    for figure in ("statistic", "threshold", "effect", "pvalue"):
+        assert getattr(two, figure) == pytest.approx(getattr(one, figure), abs=1e-6)
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, HistGradientBoostingClassifier])
