@@ -107,6 +107,15 @@ def test_a_run_length_that_resampling_cannot_reach():
         ds.DriftStream(make("mmd"), run_length=10**6).fit(X[:100])
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "ADWIN", "signal": "proxy"}])
+def test_one_column_comes_value_by_value(options, rng):
+    values = rng.normal(size=(1600, 1)) + 3 * (np.arange(1600) >= 1300)[:, None]
+    stream = ds.DriftStream(**options).fit(values[:1000])
+    for value in [None, *values[1000:, 0].tolist()]:
+        stream.update(value)
+    assert (stream.n_rows_, [alarm.row // 300 for alarm in stream.alarms_]) == (601, [1])
+
+
 def test_records():
     frame = customers(700, seed=0)[0]
     stream = ds.DriftStream().fit(frame[:500])

@@ -6,12 +6,11 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from driftsplit.core.lazy import (
@@ -22,10 +21,12 @@ from driftsplit.core.lazy import (
     summarise_on_workers,
     whole_labels,
 )
+from driftsplit.core.parameters import check_share
 from driftsplit.core.result import DriftResult, FrozenMap
+from driftsplit.core.rows import check_label_count
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import NO_ROWS, Summary, commonest
-from driftsplit.core.table import Table, check_label_count
+from driftsplit.core.table import Table
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 _UNSEEN_LEVELS_LISTED = 20
@@ -44,24 +45,6 @@ def all_or_nothing(fit: _Fit) -> _Fit:
         return self
 
     return wrapper  # type: ignore[return-value]
-
-
-def check_share(value: Any, name: str, ends: str = "neither") -> None:
-    """Check a parameter that lies between 0 and 1."""
-    check_scalar(value, name, Real, min_val=0, max_val=1, include_boundaries=ends)
-    if np.isnan(value):
-        raise ValueError(f"{name} is NaN, must be between 0 and 1.")
-
-
-def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
-    """Check a parameter that is one of a few words."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
-
-
-def draw_seed(random_state: Any) -> int:
-    """One integer, drawn in `fit`, from which all later randomness follows."""
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 class BaseDriftDetector(BaseEstimator):

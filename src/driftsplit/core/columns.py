@@ -18,7 +18,7 @@ _DATE_TEXT = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ 
 _FRACTION_TEXT = re.compile(r"-?\d+(\.\d+|(\.\d+)?e-\d+)")
 _NUMBER = Real | Decimal | dt.timedelta | np.bool_
 _FLOAT = float | np.floating
-_BOOLEAN_SPELLINGS = {"True": ("1", "true", "TRUE"), "False": ("0", "false", "FALSE")}
+_BOOLEANS = (("False", "True"), ("0", "1"), ("false", "true"), ("FALSE", "TRUE"))
 # In fewer rows, a real category can be all distinct by chance.
 _LEAST_ROWS_FOR_ID = 20
 # Ties rarer than one row in this many are too light for float32 rounding to show.
@@ -58,9 +58,10 @@ class Levels:
         self._code_of_copy = dict(
             zip(copies, map(self._code_of.__getitem__, fractions), strict=True)
         )
-        if self._code_of.keys() <= _BOOLEAN_SPELLINGS.keys():
-            for code, level in enumerate(self.levels):
-                self._code_of |= dict.fromkeys(_BOOLEAN_SPELLINGS[level], code)
+        if any(self._code_of.keys() <= set(pair) for pair in _BOOLEANS):
+            for spellings in zip(*_BOOLEANS, strict=True):
+                for level in set(self.levels) & set(spellings):
+                    self._code_of |= dict.fromkeys(spellings, self._code_of[level])
 
     def read(self, table: Table, source: Any) -> tuple[np.ndarray, Counter[str]]:
         """The column's codes, and the counts of the levels that the reference lacks."""

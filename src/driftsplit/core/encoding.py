@@ -62,6 +62,11 @@ def _single(numbers: np.ndarray) -> np.ndarray:
     return single.clip(-_FAR, _FAR, out=single)
 
 
+def level_slots(cells: np.ndarray, n_slots: int) -> np.ndarray:
+    """A categorical column's cells as positions, of which the last is for missing."""
+    return np.where(np.isnan(cells), n_slots - 1, cells).astype(int)
+
+
 @dataclass
 class RowEncoder:
     """Two steps from a batch to a matrix that a model can learn from.
@@ -88,7 +93,7 @@ class RowEncoder:
                 common = common[np.argsort(means, kind="stable")]
             recode = np.full(column.n_codes, len(common), dtype=float)
             recode[common], recode[column.missing_code] = np.arange(len(common)), np.nan
-            slots = np.nan_to_num(recode, nan=len(common) + 1).astype(int)
+            slots = level_slots(recode, len(common) + 2)
             shares = np.bincount(slots, counts) / len(codes)
             recodes.append(recode)
             heights.append(1 / np.maximum(np.sqrt(shares * (1 - shares)), 1 / ODD_VALUE))
@@ -141,7 +146,7 @@ class RowEncoder:
         numbers[np.isnan(numbers)] = 0
         rows = np.arange(len(cells))
         for j, heights in enumerate(self.indicator_heights, self.n_numeric):
-            level = np.where(np.isnan(cells[:, j]), len(heights) - 1, cells[:, j]).astype(int)
+            level = level_slots(cells[:, j], len(heights))
             features[rows, start + level] = heights[level]
             start += len(heights)
         return features

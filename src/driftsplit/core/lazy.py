@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -14,8 +14,9 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series, is_polars_lazyframe
 
 from driftsplit.core.extras import require
+from driftsplit.core.rows import check_label_count, count_rows, take_rows
 from driftsplit.core.summary import NO_ROWS, Summary, sample_positions
-from driftsplit.core.table import Table, check_label_count, count_rows, take_rows
+from driftsplit.core.table import Table
 
 #: The most rows that `fit` takes from a table that comes in parts.
 SAMPLE_ROWS = 200_000
@@ -27,25 +28,34 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
 
 
-def _parts(X: Any) -> Iterator[Any] | None:
-    """The parts in order, or None for a table that is whole."""
+def _reader(X: Any) -> Callable[[], Iterable[Any]] | None:
+    """What starts reading the parts in order, or None for a table that is whole."""
     if isinstance(X, np.ndarray):
         return None
-    if isinstance(X, Iterator):
-        return X
-    if isinstance(X, list | tuple):
-        return iter(X) if X and (is_into_dataframe(X[0]) or is_into_series(X[0])) else None
+    is_list_of_frames = (
+        isinstance(X, list | tuple) and X and (is_into_dataframe(X[0]) or is_into_series(X[0]))
+    )
+    if isinstance(X, Iterator) or is_list_of_frames:
+        return lambda: X
     if is_polars_lazyframe(X):
-        return iter(X.collect_batches(chunk_size=_CHUNK_ROWS))
+        return partial(X.collect_batches, chunk_size=_CHUNK_ROWS)
     if hasattr(type(X), "scanner"):
-        return iter(X.to_batches(batch_size=_CHUNK_ROWS, batch_readahead=2, fragment_readahead=1))
+        return partial(
+            X.to_batches, batch_size=_CHUNK_ROWS, batch_readahead=2, fragment_readahead=1
+        )
     if hasattr(type(X), "scan_batches"):
-        return iter(X.to_batches())
-    return (part.compute() for part in _partitions(X)) if is_dask(X) else None
+        return X.to_batches
+    return (lambda: (part.compute() for part in _partitions(X))) if is_dask(X) else None
 
 
 def is_lazy(X: Any) -> bool:
-    return is_polars_lazyframe(X) or _parts(X) is not None
+    return _reader(X) is not None
+
+
+def _parts(X: Any) -> Iterator[Any]:
+    """The parts in order. A whole table is its only part."""
+    read = _reader(X)
+    return iter([X] if read is None else read())
 
 
 def _partitions(X: Any) -> list[Any]:
@@ -56,12 +66,12 @@ def _partitions(X: Any) -> list[Any]:
 
 def chunks(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
     """Pairs of rows and labels. The labels may be whole, or in parts of any sizes."""
-    if (parts := _parts(X)) is None:
+    if not is_lazy(X):
         yield X, y
         return
-    supply = _parts(y) or iter([y])
+    supply = _parts(y)
     waiting, labels = np.empty(0), None
-    for rows in parts:
+    for rows in _parts(X):
         if y is not None:
             while len(waiting) < count_rows(rows):
                 if (more := next(supply, None)) is None:
@@ -74,7 +84,7 @@ def chunks(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def whole_labels(y: Any) -> np.ndarray:
-    return np.concatenate([np.ravel(np.asarray(part)) for part in _parts(y) or [y]])
+    return np.concatenate([np.ravel(np.asarray(part)) for part in _parts(y)])
 
 
 def dask_chunks(X: Any, y: Any) -> list[tuple[Any, Any]]:

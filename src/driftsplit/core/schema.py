@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from driftsplit.core.columns import Levels, Numbers, guess_kind, parse_numbers
-from driftsplit.core.table import Table, take_rows
+from driftsplit.core.rows import take_rows
+from driftsplit.core.table import Table
 
 _BLOCK_CELLS = 2**16
 

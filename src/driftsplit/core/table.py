@@ -12,18 +12,19 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe, is_into_series
 from scipy import sparse
 
+from driftsplit.core.factorize import (
+    Factors,
+    factorize_array,
+    factorize_items,
+    factorize_pandas,
+    factorize_series,
+    is_missing,
+)
+from driftsplit.core.rows import as_array
+
 _USE_A_TRANSFORMER = "Wrap the detector: TransformedDetector(transformer, detector)."
-# Up to about here, a Python dict codes a column faster than a frame library starts to.
-_FEW_ROWS = 4000
 _SERVED_ROWS = 8
 _STORAGE_OF_TYPE: dict[Any, str] = {}
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a Python value is None, NaN, NaT or pandas' NA."""
-    # Only missing values differ from themselves; NA answers NA, which is not a bool.
-    same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -42,45 +43,6 @@ def _as_frame(X: Any) -> nw.DataFrame[Any] | None:
     if hasattr(type(X), "schema") and hasattr(X, "__arrow_c_stream__"):
         return nw.from_arrow(X, backend="pyarrow")
     return None
-
-
-def as_array(X: Any) -> np.ndarray:
-    if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.array(None), X.data)
-    array = np.asarray(X)
-    # NumPy turns a list of numbers and text into text throughout.
-    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
-        return np.asarray(X, dtype=object)
-    return array
-
-
-def count_rows(X: Any) -> int:
-    """The length of any container of rows, sparse matrices included."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
-
-
-def check_label_count(n_rows: int, y: Any) -> None:
-    """Labels, if there are any, come one a row."""
-    if y is not None and count_rows(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {count_rows(y)} labels.")
-
-
-def flatten_images(X: Any) -> Any:
-    """One row an image, for an array or a list of them. Anything else is left as it is."""
-    if isinstance(X, list | tuple) and len(X) and getattr(X[0], "ndim", 0) > 1:
-        X = np.stack(X)
-    return np.reshape(X, (len(X), np.prod(X.shape[1:]))) if getattr(X, "ndim", 0) > 2 else X
-
-
-def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
-    """Rows by position, in the caller's own container."""
-    if X is None:
-        return None
-    if is_into_dataframe(X) or is_into_series(X):
-        return nw.from_native(X, allow_series=True)[rows].to_native()
-    if isinstance(X, list | tuple):
-        return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
-    return X.tocsr()[rows] if sparse.issparse(X) else np.asanyarray(X)[rows]
 
 
 class Table:
@@ -142,35 +104,15 @@ class Table:
             return native.to_numpy(dtype=float, na_value=np.nan)
         return nw.from_native(native).to_numpy().astype(float, copy=False)
 
-    def factorize(self, name: Any) -> tuple[np.ndarray, list[Any]]:
+    def factorize(self, name: Any) -> Factors:
         """A column as codes into its distinct values, with -1 for missing."""
         if self.frame is None:
-            return _factorize_array(self.array[:, name])
+            return factorize_array(self.array[:, name])
         if self._objects is not None:
-            return _factorize_items(self._objects[name])
+            return factorize_items(self._objects[name])
         if self._is_pandas:
-            # narwhals cannot hash object columns of mixed type.
-            codes, distinct = self.frame.to_native()[name].array.factorize()
-            return _without_missing(codes, distinct.tolist())
-        column = self.frame.get_column(name)
-        if column.dtype.is_nested():
-            raise TypeError(f"Column {name!r} holds nested values.")
-        if (
-            len(column) <= _FEW_ROWS
-            or column.dtype == nw.Object
-            or column.null_count() == len(column)
-        ):
-            return _factorize_items(column.to_list())
-        if column.dtype in (nw.Categorical, nw.Enum):
-            column = column.cast(nw.String)
-        distinct = column.unique().drop_nulls().to_list()
-        if column.dtype == nw.String and column.implementation.is_polars():
-            coded = nw.from_native(
-                column.cast(nw.Enum(distinct)).to_native().to_physical(), series_only=True
-            )
-        else:
-            coded = column.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return _without_missing(coded.cast(nw.Int64).fill_null(-1).to_numpy(), distinct)
+            return factorize_pandas(self.frame.to_native()[name])
+        return factorize_series(self.frame.get_column(name))
 
 
 def _checked(array: np.ndarray, container: str, one_column: bool) -> np.ndarray:
@@ -200,26 +142,3 @@ def _frame_storage(dtype: Any) -> str:
     if dtype in (nw.Categorical, nw.Enum, nw.Boolean):
         return "category"
     return "date" if dtype in (nw.Datetime, nw.Date) else "other"
-
-
-def _factorize_array(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    if values.dtype.kind in "fiub":
-        distinct, codes = np.unique(values, return_inverse=True)
-        return _without_missing(codes, distinct.tolist())
-    return _factorize_items(
-        (values.astype("m8[us]") if values.dtype.kind == "m" else values).tolist()
-    )
-
-
-def _factorize_items(items: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    code_of = {item: code for code, item in enumerate(dict.fromkeys(items))}
-    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
-    return _without_missing(codes, list(code_of))
-
-
-def _without_missing(codes: np.ndarray, distinct: list[Any]) -> tuple[np.ndarray, list[Any]]:
-    present = [type(value) is str or not is_missing(value) for value in distinct]
-    if all(present):
-        return codes, distinct
-    renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
-    return renumbered[codes], [value for value, kept in zip(distinct, present, strict=True) if kept]

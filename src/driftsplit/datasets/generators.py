@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from driftsplit.core.base import check_choice
+from driftsplit.core.parameters import check_choice
 from driftsplit.datasets.timing import drifted_rows
 
 

@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_random_state
 
-from driftsplit.core.base import check_choice, check_share
 from driftsplit.core.encoding import Scale
+from driftsplit.core.parameters import check_choice, check_share
 from driftsplit.core.schema import Schema, select_columns
 from driftsplit.core.table import Table
 from driftsplit.datasets.timing import drifted_rows

@@ -9,9 +9,10 @@ from scipy.special import ndtr, ndtri
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LogisticRegression
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_test, name_columns
 from driftsplit.core.discriminant import MomentClassifier
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import name_columns
 from driftsplit.core.discriminant import MomentClassifier
 from driftsplit.core.encoding import RowEncoder, sum_by_column
 from driftsplit.core.margins import Margins
 from driftsplit.core.model import seeded
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.ranks import auc
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.encoding import ODD_VALUE, RowEncoder
 from driftsplit.core.margins import Margins
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.shares import judge_rise

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.utils import check_scalar, gen_batches
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_resampled, n_resamples
 from driftsplit.core.encoding import RowEncoder
 from driftsplit.core.margins import Margins
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary

@@ -9,11 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_resampled, n_resamples
 from driftsplit.core.labels import Labels
 from driftsplit.core.margins import Margins
 from driftsplit.core.model import deployed_model, unseen_answers
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult, NoVerdictError
 from driftsplit.core.schema import Batch
 from driftsplit.core.shares import judge_rise

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import kolmogi
 from sklearn.frozen import FrozenEstimator
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_test
 from driftsplit.core.margins import Margins
 from driftsplit.core.model import CANNOT_REFIT, answers_if_seen, deployed_model
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.ranks import ks_moves, sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_resampled, n_resamples, name_columns
 from driftsplit.core.encoding import RowEncoder
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult, FeatureResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.shares import share_pvalues

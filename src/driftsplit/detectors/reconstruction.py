@@ -9,11 +9,12 @@ import numpy as np
 from scipy.linalg import svd
 from sklearn.neural_network import MLPRegressor
 
-from driftsplit.core.base import BaseDriftDetector, check_choice, check_share, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import name_columns
 from driftsplit.core.encoding import ODD_VALUE, RowEncoder, sum_by_column
 from driftsplit.core.learners import Network
 from driftsplit.core.means import Signal, shift_pvalues
+from driftsplit.core.parameters import check_choice, check_share, draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.margins import Margins
 from driftsplit.core.means import Signal
 from driftsplit.core.model import deployed_model, unseen_answers
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from driftsplit.core.base import BaseDriftDetector, check_choice
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import Evidence, judge_columns
 from driftsplit.core.encoding import Scale
 from driftsplit.core.means import sum_pvalues
+from driftsplit.core.parameters import check_choice
 from driftsplit.core.ranks import sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from driftsplit.core.base import BaseDriftDetector, check_choice
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_columns
 from driftsplit.core.counts import LevelTables, chi_squared_evidence, level_counts
+from driftsplit.core.parameters import check_choice
 from driftsplit.core.ranks import sorted_columns
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch, Schema, select_columns

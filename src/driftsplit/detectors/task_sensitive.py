@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from driftsplit.core.base import BaseDriftDetector, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.encoding import RowEncoder, sum_by_column
 from driftsplit.core.extras import require
 from driftsplit.core.labels import Labels
 from driftsplit.core.margins import Margins
 from driftsplit.core.means import Signal
+from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import RowSample, Summary

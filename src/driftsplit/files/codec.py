@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.result import FrozenMap
 from driftsplit.monitoring.monitor import Buffer
-from driftsplit.monitoring.signals import build_method, method_spec
+from driftsplit.monitoring.river_watch import build_method, method_spec
 
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "FrozenMap": FrozenMap}

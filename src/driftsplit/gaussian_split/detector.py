@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from driftsplit.core.base import BaseDriftDetector, check_choice, check_share, draw_seed
+from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.labels import Labels
+from driftsplit.core.parameters import check_choice, check_share, draw_seed
 from driftsplit.core.schema import Batch
 from driftsplit.core.summary import Summary
 from driftsplit.gaussian_split.feature_splits import FeatureSplits

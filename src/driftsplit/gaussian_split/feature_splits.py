@@ -11,95 +11,17 @@ from driftsplit.core.encoding import ODD_VALUE, RowEncoder
 from driftsplit.core.result import FeatureResult
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import sample_positions
+from driftsplit.gaussian_split.axes import Axes, histograms
 from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
 from driftsplit.gaussian_split.mixture import fit_mixtures, m_step
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
 from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
 
-_BINS = 64
 # In deviations: about half a bin, so that a component cannot collapse onto one tied value.
 _FLOOR = 0.08
 _REFERENCE_ROWS = 50_000
 _LARGEST_RESAMPLE = 6_000
 _FEATURE_SHARE = 0.5
-# A level's class rate is pulled towards the overall rate as if by this many rows.
-_PRIOR_ROWS = 10
-
-
-@dataclass
-class Axes:
-    """Columns as standardised numbers, each for one class against the rest.
-
-    A categorical column stands on the class's rate in each level, held in `rates`.
-    """
-
-    columns: np.ndarray
-    labels: np.ndarray
-    rates: list[np.ndarray | None]
-    centre: np.ndarray
-    unit: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def learn(
-        cls, encoder: RowEncoder, cells: np.ndarray, y: np.ndarray, pairs: np.ndarray
-    ) -> Axes:
-        rates: list[np.ndarray | None] = []
-        scales, scale = [], encoder.scale
-        for j, label in pairs:
-            if j < encoder.n_numeric:
-                rates.append(None)
-                scales.append((scale.centre[j], scale.deviation[j], scale.low[j], scale.high[j]))
-                continue
-            n_levels = len(encoder.indicator_heights[j - encoder.n_numeric])
-            level, own = _levels(cells[:, j], n_levels), y == label
-            counts = np.bincount(level, minlength=n_levels)
-            hits = np.bincount(level, own, n_levels)
-            rate = (hits + _PRIOR_ROWS * own.mean()) / (counts + _PRIOR_ROWS)
-            centre, unit = rate[level].mean(), max(rate[level].std(), 1e-9)
-            standard = np.where(counts > 0, (rate - centre) / unit, np.nan)
-            rates.append(standard)
-            scales.append((centre, unit, np.nanmin(standard), np.nanmax(standard)))
-        centres, units, low, high = np.array(scales).T
-        return cls(
-            pairs[:, 0], pairs[:, 1], rates, centres, units, low - ODD_VALUE, high + ODD_VALUE
-        )
-
-    def values(self, cells: np.ndarray) -> np.ndarray:
-        """Of shape (n_axes, n_rows). What is missing, new or far out of range is NaN."""
-        return self._standard(cells.T[self.columns])
-
-    def _standard(self, columns: np.ndarray) -> np.ndarray:
-        values = columns.astype(float)
-        for i, rate in enumerate(self.rates):
-            if rate is not None:
-                values[i] = rate[_levels(values[i], len(rate))]
-        values[(values < self.low[:, None]) | (values >= self.high[:, None])] = np.nan
-        return values
-
-    def bins(self, columns: np.ndarray) -> np.ndarray:
-        """The bin of each cell of the axes' columns, where one past the last holds the NaNs."""
-        position = self._standard(columns)
-        position -= self.low[:, None]
-        position *= (_BINS / (self.high - self.low))[:, None]
-        return np.fmin(position, _BINS, out=position).astype(np.intp)
-
-    @property
-    def centres(self) -> np.ndarray:
-        return self.low[:, None] + np.outer(self.high - self.low, (np.arange(_BINS) + 0.5) / _BINS)
-
-
-def _levels(cells: np.ndarray, n_levels: int) -> np.ndarray:
-    return np.where(np.isnan(cells), n_levels - 1, cells).astype(int)
-
-
-def _histograms(bins: np.ndarray) -> np.ndarray:
-    """Count along the last axis."""
-    lead = bins.shape[:-1]
-    offsets = np.arange(np.prod(lead)).reshape(*lead, 1) * (_BINS + 1)
-    counts = np.bincount((bins + offsets).ravel(), minlength=offsets.size * (_BINS + 1))
-    return counts.reshape(*lead, _BINS + 1)
 
 
 def _labelled(axes: Axes, cells: np.ndarray, y: np.ndarray) -> Gaussians:
@@ -153,7 +75,7 @@ class Refit:
     @classmethod
     def run(cls, axes: Axes, labelled: Gaussians, counts: np.ndarray) -> Refit:
         """`counts` is one histogram for each axis, or several such sets, which are flattened."""
-        counts = counts.reshape(-1, _BINS + 1)
+        counts = counts.reshape(-1, counts.shape[-1])
         axis = np.arange(len(counts)) % len(axes.columns)
         points, usable, start = axes.centres[axis], counts[:, :-1], labelled[axis]
         # EM starts from the labelled Gaussians, moved and stretched onto the batch. From
@@ -218,7 +140,7 @@ class FeatureSplits:
         )
         splits = [Split(*values) for values in described]
         labelled, bins = _labelled(axes, cells, y), axes.bins(cells.T[axes.columns])
-        baseline = Refit.run(axes, labelled, _histograms(bins))
+        baseline = Refit.run(axes, labelled, histograms(bins))
         unusable = baseline.unusable[axis]
         if settings.paper_thresholds:
             beta = Thresholds.fixed(_paper_beta(axes, cells, y, rng)[axis])
@@ -231,7 +153,7 @@ class FeatureSplits:
         old, boundaries = baseline.gaussians[axis], baseline.boundaries[axis]
 
         def changes(draws: np.ndarray) -> np.ndarray:
-            refit = Refit.run(axes, labelled, _histograms(bins[:, draws]).transpose(1, 0, 2))
+            refit = Refit.run(axes, labelled, histograms(bins[:, draws]).transpose(1, 0, 2))
             index = np.arange(len(draws))[:, None] * len(pairs) + axis
             return _moves(refit, index, boundaries, unusable)
 
@@ -244,7 +166,7 @@ class FeatureSplits:
     def summarise(self, batch: Batch) -> np.ndarray:
         columns = self.axes.columns
         cells = (self.encoder.columns(block, columns) for block in batch.blocks(len(columns)))
-        return sum((_histograms(self.axes.bins(block)) for block in cells), np.zeros(1, dtype=int))
+        return sum((histograms(self.axes.bins(block)) for block in cells), np.zeros(1, dtype=int))
 
     def test(self, counts: np.ndarray, min_effect: float, tau: float) -> GaussianSplitResult:
         refit, axis = Refit.run(self.axes, self.labelled, counts), self.axis_of_split
@@ -302,6 +224,6 @@ def _paper_beta(
     """The gap between the labelled boundary on 75% of the rows and EM's on the other 25%."""
     train, validation = np.split(rng.permutation(len(y)), [int(PAPER_SHARE * len(y))])
     labelled = _labelled(axes, cells[train], y[train])
-    refit = Refit.run(axes, labelled, _histograms(axes.bins(cells[validation].T[axes.columns])))
+    refit = Refit.run(axes, labelled, histograms(axes.bins(cells[validation].T[axes.columns])))
     gaps = np.abs(bayes_boundary(labelled) - refit.boundaries)
     return np.where(np.isnan(gaps), axes.high - axes.low, gaps)

@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from driftsplit.core.base import all_or_nothing, draw_seed
+from driftsplit.core.base import all_or_nothing
 from driftsplit.core.extras import require
-from driftsplit.core.table import flatten_images
+from driftsplit.core.parameters import draw_seed
+from driftsplit.core.rows import flatten_images
 from driftsplit.core.training import Layers, minimise
 
 

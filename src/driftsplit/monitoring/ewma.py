@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
+from driftsplit.core.table import Table
 from driftsplit.detectors.quant_tree import QuantTreeDetector, draw_bin_shares
 
 LONGEST_RUN = 200_000
@@ -69,20 +71,30 @@ class BinWatch:
         threshold = _threshold(tuple(tree.sizes_.tolist()), run_length)
         return cls(tree, threshold, tree.sizes_ / tree.sizes_.sum())
 
-    def add(self, batch: Batch) -> list[tuple[int, DriftResult]]:
+    @property
+    def width(self) -> int:
+        return self.tree.n_features_in_
+
+    @property
+    def in_drift(self) -> bool:
+        return self.credit > 0
+
+    def add(self, X: Any, y: Any) -> list[tuple[int, DriftResult]]:
         """Take rows, and return each alarm with the number of rows seen by then."""
         from scipy.signal import lfilter  # Slow to import, and needed nowhere else.
 
+        if not (table := Table(X, one_column=self.width == 1)).n_rows:
+            return []
         expected = self.tree.sizes_ / self.tree.sizes_.sum()
         usual = (len(expected) - 1) * _WEIGHT / (2 - _WEIGHT)
         margin, alarms = abs(self.threshold - usual) / 2, []
-        for block in batch.blocks(len(expected)):
+        for block in self.tree.schema_.read(table).blocks(len(expected)):
             state = (1 - _WEIGHT) * self.average[:, None]
             averages = lfilter([_WEIGHT], [1, _WEIGHT - 1], self._hits(block), zi=state)[0].T
             self.average = averages[-1].copy()
             for i, value in enumerate(((averages - expected) ** 2 @ (1 / expected)).tolist()):
                 self.n_rows += 1
-                if self.credit > 0:
+                if self.in_drift:
                     self.credit = min(self.credit + (value - usual) / margin - 1, _MOST_CREDIT)
                 elif value > self.threshold:
                     self.credit = _FIRST_CREDIT

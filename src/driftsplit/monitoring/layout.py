@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from driftsplit.core.rows import check_label_count, count_rows, take_rows
 from driftsplit.core.schema import select_columns
-from driftsplit.core.table import Table, check_label_count, count_rows, take_rows
+from driftsplit.core.table import Table
 from driftsplit.monitoring.windows import (
     Cut,
     Periods,

@@ -14,10 +14,11 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from driftsplit.core.base import all_or_nothing, check_choice
+from driftsplit.core.base import all_or_nothing
+from driftsplit.core.parameters import check_choice
 from driftsplit.core.result import DriftResult
+from driftsplit.core.rows import as_array
 from driftsplit.core.summary import NO_ROWS, Summary
-from driftsplit.core.table import as_array
 from driftsplit.monitoring.wrapper import fresh, inherit_tags
 
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar, get_tags
 
-from driftsplit.core.base import check_choice
 from driftsplit.core.lazy import Sample, is_dask, is_lazy
+from driftsplit.core.parameters import check_choice
 from driftsplit.core.profile import ColumnProfile
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import select_columns

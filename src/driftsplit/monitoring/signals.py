@@ -1,132 +1,68 @@
-"""river's change detectors on one number a row, with a false-alarm rate that holds."""
+"""The one number a row that river's detectors watch. It is NaN where a row has none."""
 
 from __future__ import annotations
 
-import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from driftsplit.core.base import check_choice
-from driftsplit.core.extras import require
-from driftsplit.core.means import shift_pvalues
-from driftsplit.core.result import DriftResult
-
-_BINARY = ("DDM", "EDDM")
-_METHODS = ("ADWIN", "KSWIN", "PageHinkley", *_BINARY)
-_HISTORY = 10_000
-_SPANS = (0.5, 1, 2, 4)
+from driftsplit.core.columns import parse_numbers
+from driftsplit.core.labels import known_positions
+from driftsplit.core.model import predicted_classes
+from driftsplit.core.rows import count_rows
+from driftsplit.core.table import Table
+from driftsplit.detectors.student_teacher import StudentTeacherDetector
 
 
-def method_spec(method: Any) -> tuple[str, dict[str, Any]]:
-    """The name and settings of a river detector, given as an object or by name."""
-    name = method if isinstance(method, str) else type(method).__name__
-    check_choice(name, "method", _METHODS)
-    settings = [] if isinstance(method, str) else inspect.signature(type(method)).parameters
-    return name, {key: getattr(method, key) for key in settings if key != "window"}
-
-
-def build_method(name: str, settings: dict[str, Any]) -> Any:
-    """A new river detector."""
-    check_choice(name, "method", _METHODS)
-    kind = getattr(require("river.drift.binary" if name in _BINARY else "river.drift"), name)
-    return kind(**settings)
+def _one_column(values: Any) -> tuple[Table, Any]:
+    table = Table(values, one_column=True)
+    if len(table.names) != 1:
+        raise ValueError(f"A signal is one number a row, got {len(table.names)} columns.")
+    return table, table.names[0]
 
 
 @dataclass
-class SignalWatch:
-    """Feeds a signal to river, and confirms what river flags before it counts as an alarm.
+class ProxySignal:
+    """The user's own numbers."""
 
-    river's detectors have no common false-alarm setting, and EDDM flags nearly every stream.
-    A flag is confirmed, within a window of rows, if the latest values' mean differs from the
-    earlier ones' at `level`. The state is the values since the last alarm: river's own is
-    rebuilt from them, which is how a saved stream resumes.
-    """
+    width = 1
 
-    name: str
-    settings: dict[str, Any]
-    window: int
-    step: int
-    level: float
-    only_rises: bool
-    values: list[float] = field(default_factory=list)
-    scale: tuple[float, float, float] | None = None
-    n_suspect: int = 0
-    n_to_skip: int = 0
+    def values(self, X: Any, y: Any) -> np.ndarray:
+        return parse_numbers(*_one_column(X))
 
-    def __post_init__(self) -> None:
-        self._river: Any = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_river": None}
+@dataclass
+class DisagreementSignal:
+    """How far the students are from the teacher."""
 
-    def add(self, value: float) -> DriftResult | None:
-        """Take one value, and return a result if it raises an alarm."""
-        if self.n_to_skip:
-            self.n_to_skip -= 1
-            return None
-        if len(self.values) >= 2 * _HISTORY:
-            self.values, self._river = self.values[-_HISTORY:], None
-        if len(self.values) >= self.window:
-            self._resume()
-            if self._flags(value):
-                self.n_suspect = self.window
-        self.values.append(value)
-        self.n_suspect = max(self.n_suspect - 1, 0)
-        result = self._confirm() if self.n_suspect and len(self.values) % self.step == 0 else None
-        if result is not None:
-            # The new level becomes the norm, once the change has had a window to settle.
-            self.values, self.scale, self._river = [], None, None
-            self.n_suspect, self.n_to_skip = 0, self.window
-        return result
+    detector: StudentTeacherDetector
 
-    def _resume(self) -> None:
-        if self.scale is None:
-            low, middle, upper, high = np.quantile(
-                self.values, [0.01, 0.5, 0.8, 0.99], method="lower"
-            )
-            trimmed = np.clip(self.values, low, high)
-            spread = float(trimmed.std() or np.std(self.values) or abs(middle) * 1e-9 or 0.1)
-            # For DDM and EDDM, an error is a value above this.
-            cut = upper if upper < max(self.values) else min(self.values)
-            self.scale = float(trimmed.mean()), spread, float(cut)
-        if self._river is None:
-            seed = {"seed": self.settings.get("seed") or 0} if self.name == "KSWIN" else {}
-            self._river = build_method(self.name, self.settings | seed)
-            for value in self.values:
-                self._flags(value)
+    @property
+    def width(self) -> int:
+        return self.detector.n_features_in_
 
-    def _standard(self, values: Any) -> Any:
-        centre, spread, _ = self.scale or (0, 1, 0)
-        return np.clip((np.asarray(values) - centre) / spread, -6, 6)
+    def values(self, X: Any, y: Any) -> np.ndarray:
+        return self.detector.disagreement(X)
 
-    def _flags(self, value: float) -> bool:
-        # river's defaults suit a signal with the spread of an error bit, about a half.
-        cut = self.scale[2] if self.scale else 0
-        self._river.update(
-            value > cut if self.name in _BINARY else float(self._standard(value)) / 2
-        )
-        return bool(self._river.drift_detected)
 
-    def _confirm(self) -> DriftResult | None:
-        values = self._standard(self.values)
-        for span in (int(share * self.window) for share in _SPANS):
-            old, new = values[:-span], values[-span:]
-            if len(old) < self.window or (self.only_rises and new.mean() <= old.mean()):
-                continue
-            pvalue = len(_SPANS) * float(shift_pvalues(old, new))
-            if pvalue <= self.level:
-                before, after = np.mean(self.values[:-span]), np.mean(self.values[-span:])
-                return DriftResult(
-                    drift=True,
-                    statistic=-np.log10(max(pvalue, 1e-300)),
-                    threshold=-np.log10(self.level),
-                    effect=abs(new.mean() - old.mean()),
-                    pvalue=pvalue,
-                    n_reference=len(old),
-                    n_batch=span,
-                    reason=f"The signal's mean went from {before:.3g} to {after:.3g}.",
-                    detector=self.name,
-                )
-        return None
+@dataclass
+class ErrorSignal:
+    """A model's wrong classes, or without `classes` its absolute errors."""
+
+    model: Any
+    classes: np.ndarray | None
+
+    @property
+    def width(self) -> int | None:
+        return getattr(self.model, "n_features_in_", None)
+
+    def values(self, X: Any, y: Any) -> np.ndarray:
+        if y is None:
+            return np.full(count_rows(X), np.nan)
+        table, name = _one_column(y)
+        if self.classes is None:
+            return np.abs(np.ravel(self.model.predict(X)) - parse_numbers(table, name))
+        codes, distinct = table.factorize(name)
+        truth = np.append(known_positions(distinct, self.classes), -1)[codes]
+        return np.where(truth < 0, np.nan, predicted_classes(self.model, X, self.classes) != truth)

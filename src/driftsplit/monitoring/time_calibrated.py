@@ -11,12 +11,13 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.utils import check_scalar
 
-from driftsplit.core.base import all_or_nothing, check_share
+from driftsplit.core.base import all_or_nothing
 from driftsplit.core.calibration import agreeing_threshold, upper_limit
 from driftsplit.core.lazy import in_memory
+from driftsplit.core.parameters import check_share
 from driftsplit.core.result import DriftResult
+from driftsplit.core.rows import count_rows, take_rows
 from driftsplit.core.summary import Summary
-from driftsplit.core.table import count_rows, take_rows
 from driftsplit.monitoring.wrapper import WrappedDetector, fresh, verdict_if_any
 
 _FOLDS = 5
@@ -82,7 +83,7 @@ class TimeCalibratedDetector(WrappedDetector):
             check_scalar(self.window, "window", Integral, min_val=1)
         sample = in_memory(X, y)
         X, y = sample.X, sample.y
-        self._fit_detector(X, y)
+        self._adopt(fresh(self.detector).fit(X, y))
         self.n_reference_ = n_rows = count_rows(X if hasattr(X, "__len__") else np.asarray(X))
         if n_rows < self.min_reference_size:
             return self
@@ -108,16 +109,10 @@ class TimeCalibratedDetector(WrappedDetector):
         smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
         return max(_FOLDS * smallest, 3 * self._inner.min_reference_size)
 
-    def _fit_detector(self, X: Any, y: Any) -> None:
-        self._adopt(fresh(self.detector).fit(X, y))
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self.detector_, name):
-                setattr(self, name, getattr(self.detector_, name))
-
     def with_reference(self, X: Any, y: Any = None) -> Self:
         """A copy that compares batches with other rows, and keeps these limits."""
         moved = copy.copy(self)
-        moved._fit_detector(X, y)
+        moved._adopt(fresh(self.detector).fit(X, y))
         return moved
 
     def _sizes(self, largest: int, share: float) -> np.ndarray:

@@ -11,11 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags
 
-from driftsplit.core.base import all_or_nothing, check_share, draw_seed
+from driftsplit.core.base import all_or_nothing
 from driftsplit.core.lazy import in_memory
 from driftsplit.core.model import seeded
+from driftsplit.core.parameters import check_share, draw_seed
+from driftsplit.core.rows import check_label_count, count_rows, flatten_images, take_rows
 from driftsplit.core.summary import NO_ROWS, Summary
-from driftsplit.core.table import check_label_count, count_rows, flatten_images, take_rows
 from driftsplit.monitoring.pipeline import overfitting_steps
 from driftsplit.monitoring.wrapper import WrappedDetector, fresh
 
@@ -85,11 +86,7 @@ class TransformedDetector(WrappedDetector):
             transformer = seeded(transformer, seed).fit(take_rows(X, train), take_rows(y, train))
             X, y = take_rows(X, np.sort(held_out)), take_rows(y, np.sort(held_out))
         self.transformer_ = transformer
-        self._adopt(fresh(self.detector).fit(self._transform(X), y))
-        first = self.detector_ if transformer is None else transformer
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(first, name):
-                setattr(self, name, getattr(first, name))
+        self._adopt(fresh(self.detector).fit(self._transform(X), y), transformer)
         return self
 
     def _prepare(self, X: Any) -> Any:

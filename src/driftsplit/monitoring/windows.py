@@ -11,7 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from driftsplit.core.base import check_share
+from driftsplit.core.parameters import check_share
 from driftsplit.core.table import Table
 
 _MOST_WINDOWS = 100_000

@@ -42,8 +42,12 @@ class WrappedDetector(BaseDriftDetector):
     detector: Any
     detector_: Any
 
-    def _adopt(self, detector: Any) -> None:
+    def _adopt(self, detector: Any, transformer: Any = None) -> None:
         self.detector_, self.n_reference_ = detector, detector.n_reference_
+        first = detector if transformer is None else transformer
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(first, name):
+                setattr(self, name, getattr(first, name))
 
     @property
     def _inner(self) -> Any:
