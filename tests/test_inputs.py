@@ -2,10 +2,12 @@
 
 import datetime as dt
 import gc
+import io
 import json
 import tracemalloc
 from decimal import Decimal
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -205,6 +207,71 @@ def test_a_float32_copy_is_no_drift(name, dtypes, rng):
     same, copy = (detector.detect(values.astype(dtype)) for dtype in dtypes)
     assert not copy.drift
     assert copy.statistic == same.statistic
+
+
+@pytest.mark.parametrize("name", ["ks", "psi", "summary", "quanttree"])
+def test_a_float32_copy_that_was_widened_is_no_drift(name, rng):
+    values = rng.choice([0.1, 0.2, 0.3, 0.5, 7, np.nan], size=(2000, 2))
+    widened = values.astype("f4").astype("f8")
+    for reference, batch in ((values, widened), (widened, values)):
+        detector = make(name, min_effect=0).fit(reference)
+        assert detector.detect(batch) == detector.detect(reference)
+
+
+def test_fractions_as_levels_in_any_precision():
+    frame = pd.DataFrame({"c": [0.1, 0.2, 0.3, 0.7] * 50})
+    single = frame.astype("f4")
+    forms = [frame, single, single.astype("f8"), single.astype("category")]
+    for reference in forms:
+        detector = ds.TabularDetector(categorical_features="c").fit(reference)
+        assert [detector.detect(batch).effect for batch in forms] == [0] * 4
+
+
+def read_csv(levels, **options):
+    return pd.read_csv(io.StringIO("\n".join(["c", *levels])), **options)
+
+
+@pytest.mark.parametrize("levels", [["01234", "02139"], ["1.10", "2.50"], ["true", "false"]])
+def test_levels_that_a_reader_parses_stay_the_same_levels(levels):
+    detector = ds.TabularDetector().fit(pd.DataFrame({"c": levels * 100}))
+    assert detector.detect(read_csv(levels * 50)).effect == 0
+    assert detector.detect(read_csv(levels[:1] * 100)).effect == 0.5
+
+
+def test_a_reader_that_parses_only_some_chunks():
+    levels = ["01", "02"] * 50 + ["01", "2A"] * 50
+    for fit_options, detect_options in permutations([{}, {"chunksize": 100}]):
+        detector = ds.TabularDetector().fit(read_csv(levels, **fit_options))
+        assert detector.detect(read_csv(levels, **detect_options)).drift is False
+
+
+def test_text_in_a_new_spelling_is_a_new_level():
+    assert ds.TabularDetector().fit([["7"], ["8"]] * 50).detect([["007"], ["8"]] * 50).drift
+
+
+def test_a_number_that_two_levels_spell():
+    detector = ds.TabularDetector().fit(pd.DataFrame({"c": ["1.1", "1.10"] * 100}))
+    with pytest.raises(ValueError, match=r"'c'.*any of \['1.1', '1.10'\]"):
+        detector.detect(read_csv(["1.1", "1.10"] * 50))
+
+
+@pytest.mark.parametrize("form", [None, "%Y-%m", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y %H:%M"])
+def test_periods_and_spelt_dates_are_skipped(form):
+    days = pd.date_range("2024-01-01", periods=200).repeat(2)
+    frame = pd.DataFrame({"when": days.strftime(form) if form else days.to_period("D"), "x": 1})
+    assert ds.TabularDetector().fit(frame[:200]).detect(frame[200:]).skipped == {"when": "dates"}
+
+
+@pytest.mark.parametrize("build", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_fit_on_chunks_whose_types_were_guessed_apart(build):
+    first = {"text": [None] * 50, "number": [1] * 50, "code": [7] * 50}
+    second = {"text": ["a"] * 50, "number": [1.5] * 50, "code": ["X"] * 50}
+    chunks = [build(first), build(second)]
+    if build is pd.DataFrame:
+        chunks[0]["text"] = np.nan
+    whole = {name: first[name] + second[name] for name in first}
+    result = ds.TabularDetector().fit(iter(chunks)).detect(pd.DataFrame(whole))
+    assert [feature.effect for feature in result.features.values()] == [0, 0, 0]
 
 
 def test_float64_differences_are_kept():

@@ -4,6 +4,9 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -130,3 +133,16 @@ def test_text_and_sparse_input(rng):
     assert detector.detect(texts(other)).drift
     old, new = (sparse.csr_matrix(rng.random((400, 30)) < p, dtype=float) for p in (0.1, 0.2))
     assert ds.TransformedDetector(TruncatedSVD(3), random_state=0).fit(old).detect(new).drift
+
+
+@pytest.mark.parametrize(
+    "hold", [pd.Series, pd.DataFrame, pl.Series, pa.array, lambda texts: pa.table({"t": texts})]
+)
+def test_text_in_any_container_and_with_gaps(hold, rng):
+    texts = [" ".join(words) for words in rng.choice(["red", "green", "blue"], (300, 3))]
+    detector = ds.TransformedDetector(TfidfVectorizer(), random_state=0)
+    expected = clone(detector).fit(["", *texts]).detect([""] * 100 + texts)
+    assert expected.drift
+    assert detector.fit(hold([None, *texts])).detect(hold([None] * 100 + texts)) == expected
+    with pytest.raises(ValueError, match="takes one column"):
+        detector.detect(pd.DataFrame({"a": texts, "b": texts}))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -12,17 +13,24 @@ from typing import Any
 
 import numpy as np
 
+from driftsplit.core.numeric import single_precision
 from driftsplit.core.table import Table
 
-_DATE_TEXT = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T]\d.*)?")
-_FRACTION_TEXT = re.compile(r"-?\d+(\.\d+|(\.\d+)?e-\d+)")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_FORMS = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+    r"(19|20)\d\d[-/](0[1-9]|1[0-2])",
+    rf"\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?",
+    rf"{_MONTH} \d\d?, \d{{4}}",
+)
+_DATE_TEXT = re.compile(rf"({'|'.join(_DATE_FORMS)})([ T]\d.*)?", re.IGNORECASE)
+_NUMBER_TEXT = re.compile(r"[-+]?(\d{1,30}|(?P<fraction>(\d*\.)?\d+([eE][-+]?\d+)?))")
 _NUMBER = Real | Decimal | dt.timedelta | np.bool_
 _FLOAT = float | np.floating
 _BOOLEANS = (("False", "True"), ("0", "1"), ("false", "true"), ("FALSE", "TRUE"))
 # In fewer rows, a real category can be all distinct by chance.
 _LEAST_ROWS_FOR_ID = 20
-# Ties rarer than one row in this many are too light for float32 rounding to show.
-_ROWS_SEARCHED_FOR_TIES = 20_000
 
 
 def level_name(value: Any) -> str:
@@ -32,12 +40,22 @@ def level_name(value: Any) -> str:
     return str(value)
 
 
+def _spelt_numbers(texts: Iterable[str]) -> dict[float, list[str]]:
+    """The texts that a file reader would take for numbers, such as "01" and "1.10", by value."""
+    spellings = defaultdict(list)
+    for match in filter(None, map(_NUMBER_TEXT.fullmatch, texts)):
+        spellings[(float if match["fraction"] else int)(match[0])].append(match[0])
+    return dict(spellings)
+
+
 @dataclass
 class Levels:
     """A categorical column. Codes run over its levels, then unseen, then missing."""
 
     name: Any
     levels: list[str]
+    #: Whether the reference held any as numbers, whose spelling is then not known.
+    was_parsed: bool = False
 
     @property
     def unseen_code(self) -> int:
@@ -53,11 +71,10 @@ class Levels:
 
     def __post_init__(self) -> None:
         self._code_of = {level: code for code, level in enumerate(self.levels)}
-        fractions = list(filter(_FRACTION_TEXT.fullmatch, self.levels))
-        copies = _rounded(np.array(fractions, dtype=float)).tolist()
-        self._code_of_copy = dict(
-            zip(copies, map(self._code_of.__getitem__, fractions), strict=True)
-        )
+        self._spellings = _spelt_numbers(self.levels)
+        self._ambiguous = {value for value, texts in self._spellings.items() if texts[1:]}
+        copies = single_precision([*self._spellings]).tolist()
+        self._spellings_of_copy = dict(zip(copies, self._spellings.values(), strict=True))
         if any(self._code_of.keys() <= set(pair) for pair in _BOOLEANS):
             for spellings in zip(*_BOOLEANS, strict=True):
                 for level in set(self.levels) & set(spellings):
@@ -66,6 +83,8 @@ class Levels:
     def read(self, table: Table, source: Any) -> tuple[np.ndarray, Counter[str]]:
         """The column's codes, and the counts of the levels that the reference lacks."""
         codes, distinct = _factorize(table, source)
+        if self._ambiguous and table.storage[source] in ("number", "float32"):
+            self._refuse_ambiguous(distinct)
         names = [level_name(value) for value in distinct]
         unseen_code = self.unseen_code
         recode = [self._code_of.get(name, unseen_code) for name in names]
@@ -73,45 +92,27 @@ class Levels:
         if unseen_code in recode:
             counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:].tolist()
             for i, value in enumerate(distinct):
-                if recode[i] == unseen_code and isinstance(value, float):
-                    recode[i] = self._float32_twin(value)
+                if recode[i] == unseen_code:
+                    recode[i] = self._code_by_value(value)
                 if recode[i] == unseen_code:
                     unseen[names[i]] += counts[i]
         return np.array([*recode, self.missing_code], np.int32)[codes], unseen
 
-    def _float32_twin(self, value: float) -> int:
-        """The code of the level that is this number's float32 copy, or whose copy it is."""
-        as_copy = self._code_of.get(level_name(_rounded(np.array(value)).item()))
-        return self._code_of_copy.get(value, self.unseen_code) if as_copy is None else as_copy
+    def _code_by_value(self, value: Any) -> int:
+        """The code of the level that is the same number, in another spelling or precision."""
+        if self.was_parsed and isinstance(value, str):
+            value = next(iter(_spelt_numbers([value])), None)
+        texts = self._spellings.get(value)
+        if texts is None and isinstance(value, _FLOAT) and not float(value).is_integer():
+            texts = self._spellings_of_copy.get(single_precision(value).item())
+        return self.unseen_code if texts is None else self._code_of[texts[0]]
 
-
-@dataclass
-class Numbers:
-    """A numeric column, with what it takes to compare float32 and float64 copies of it."""
-
-    name: Any
-    is_float32: bool
-    ties: np.ndarray
-
-    @classmethod
-    def learn(cls, table: Table, name: Any, values: np.ndarray) -> Numbers:
-        step = -(-len(values) // _ROWS_SEARCHED_FOR_TIES)
-        distinct, counts = np.unique(values[::step], return_counts=True)
-        ties = distinct[(counts > 1) & np.isfinite(distinct)]
-        if (_rounded(ties) == ties).all():
-            ties = ties[:0]
-        return cls(name, table.storage[name] == "float32", ties)
-
-    def needs_matching(self, storage: str) -> bool:
-        return self.ties.size > 0 if storage == "float32" else self.is_float32
-
-    def match_precision(self, values: np.ndarray) -> np.ndarray:
-        """Round to a float32 reference, or restore the ties that a float32 batch rounded."""
-        if self.is_float32:
-            return _rounded(values)
-        rounded_ties = _rounded(self.ties)
-        nearest = np.searchsorted(rounded_ties, values).clip(max=len(self.ties) - 1)
-        return np.where(rounded_ties[nearest] == values, self.ties[nearest], values)
+    def _refuse_ambiguous(self, numbers: list[Any]) -> None:
+        for value in self._ambiguous.intersection(numbers):
+            raise ValueError(
+                f"Column {self.name!r} is text in the reference, but holds the number {value}, "
+                f"which could be any of {self._spellings[value]}. Read the column as text."
+            )
 
 
 def _factorize(table: Table, source: Any) -> tuple[np.ndarray, list[Any]]:
@@ -119,11 +120,6 @@ def _factorize(table: Table, source: Any) -> tuple[np.ndarray, list[Any]]:
         return table.factorize(source)
     except (TypeError, NotImplementedError) as error:
         raise ValueError(f"Column {source!r} holds lists or other nested values.") from error
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(float)
 
 
 def parse_numbers(table: Table, source: Any) -> np.ndarray:
@@ -159,7 +155,10 @@ def guess_kind(table: Table, name: Any, *, categorical: bool) -> Levels | str | 
             _refuse_numbers_with_text(name, distinct)
         if len(distinct) == np.count_nonzero(codes >= 0) >= _LEAST_ROWS_FOR_ID:
             return "unique in every row, like an ID"
-    return Levels(name, sorted({level_name(value) for value in distinct}))
+    # A reader that guesses types block by block leaves "01" in some rows and 1 in others.
+    spelt = _spelt_numbers(value for value in distinct if isinstance(value, str))
+    own = [value for value in distinct if not (_is_quantity(value) and value in spelt)]
+    return Levels(name, sorted(set(map(level_name, own))), any(map(_is_quantity, distinct)))
 
 
 def _is_quantity(value: Any) -> bool:
@@ -169,7 +168,8 @@ def _is_quantity(value: Any) -> bool:
 def _is_date(value: Any) -> bool:
     if isinstance(value, str):
         return _DATE_TEXT.fullmatch(value) is not None
-    return isinstance(value, dt.date | np.datetime64)
+    is_period = hasattr(value, "to_timestamp")
+    return is_period or isinstance(value, dt.date | np.datetime64)
 
 
 def _refuse_numbers_with_text(name: Any, distinct: list[Any]) -> None:

@@ -185,16 +185,25 @@ def take_pair(X: Any, y: Any, rows: np.ndarray) -> tuple[Any, Any]:
     return take_rows(X, rows), None if y is None else np.asarray(y)[rows]
 
 
+def _casts(frames: list[Any]) -> list[Any]:
+    """A reader guesses types chunk by chunk, so a column's may differ between the frames."""
+    casts, schemas = [], [frame.schema for frame in frames]
+    for name, first in schemas[0].items():
+        if any(schema[name] != first for schema in schemas):
+            filled = [f[name].dtype for f in frames if f[name].null_count() < len(f)] or [first]
+            widest = [dtype for dtype in (nw.String, nw.Float64) if dtype in filled]
+            casts.append(nw.col(name).cast([*widest, *filled][0]))
+    return casts
+
+
 def join(pairs: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     """Chunks, end to end."""
     tables, labels = zip(*([pair for pair in pairs if len(pair[0])] or pairs[:1]), strict=True)
     if is_into_dataframe(tables[0]):
         frames = [nw.from_native(table) for table in tables]
-        # A reader guesses types chunk by chunk, so whole numbers in one may be floats in the next.
-        floats = {name for f in frames for name, dtype in f.schema.items() if dtype == nw.Float64}
-        names = frames[0].columns
-        columns = [nw.col(n).cast(nw.Float64) if n in floats else nw.col(n) for n in names]
-        X = nw.concat([frame.select(columns) for frame in frames]).to_native()
+        # pandas finds the common types by itself.
+        casts = [] if frames[0].implementation.is_pandas_like() else _casts(frames)
+        X = nw.concat([f.select(frames[0].columns).with_columns(casts) for f in frames]).to_native()
     elif isinstance(tables[0], list):
         X = [row for table in tables for row in table]
     else:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from driftsplit.core.columns import Levels, Numbers, guess_kind, parse_numbers
+from driftsplit.core.columns import Levels, guess_kind, parse_numbers
+from driftsplit.core.numeric import Numbers
 from driftsplit.core.rows import take_rows
 from driftsplit.core.table import Table
 
@@ -110,21 +111,19 @@ class Schema:
             else:
                 schema.categorical.append(guess)
         for name, values in zip(numeric, _read_numbers(table, numeric).T, strict=True):
-            schema.numeric.append(Numbers.learn(table, name, values))
+            schema.numeric.append(Numbers.learn(name, table.storage[name], values))
         return schema
 
     def read(self, table: Table, y: Any = None) -> Batch:
         """Align a table with the reference and turn it into plain arrays."""
         source = self._align(table)
-        numbers = _read_numbers(table, [source[column.name] for column in self.numeric])
-        mismatched = [
-            (j, column)
-            for j, column in enumerate(self.numeric)
-            if column.needs_matching(table.storage[source[column.name]])
-        ]
-        numbers = numbers.copy("F") if mismatched else numbers.view()
-        for j, column in mismatched:
-            numbers[:, j] = column.match_precision(numbers[:, j])
+        numbers = stored = _read_numbers(table, [source[column.name] for column in self.numeric])
+        for j, column in enumerate(self.numeric):
+            values = column.matched(stored[:, j], table.storage[source[column.name]])
+            if values is not None:
+                numbers = stored.copy("F") if numbers is stored else numbers
+                numbers[:, j] = values
+        numbers = numbers.view()
         numbers.flags.writeable = False
         codes = np.empty((table.n_rows, len(self.categorical)), np.int32, order="F")
         unseen = {}

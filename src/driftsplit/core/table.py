@@ -50,7 +50,10 @@ class Table:
 
     def __init__(self, X: Any, *, one_column: bool = False) -> None:
         if sparse.issparse(X):
-            raise TypeError(f"X is a sparse matrix, not a table. {_USE_A_TRANSFORMER}")
+            raise TypeError(
+                f"X is a sparse matrix, not a table. {_USE_A_TRANSFORMER} Or, in a pipeline, "
+                "give the encoder sparse_output=False."
+            )
         self.frame = _as_frame(X)
         if self.frame is None:
             self.array = _checked(as_array(X), type(X).__name__, one_column)

@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags
 
 from driftsplit.core.base import all_or_nothing
+from driftsplit.core.factorize import is_missing
 from driftsplit.core.lazy import in_memory
 from driftsplit.core.model import seeded
 from driftsplit.core.parameters import check_share, draw_seed
@@ -93,6 +95,8 @@ class TransformedDetector(WrappedDetector):
         first = getattr(self.transformer, "estimator", self.transformer)
         while isinstance(first, Pipeline):
             first = first[0]
+        if isinstance(first, CountVectorizer | HashingVectorizer):
+            return _documents(X)
         needs_table = first is None or (
             _is_sklearns(first) and type(first) is not FunctionTransformer
         )
@@ -110,6 +114,19 @@ class TransformedDetector(WrappedDetector):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _documents(X: Any) -> list[Any]:
+    """One text a row, and an empty one for a gap. A vectoriser would read a frame's header."""
+    if not isinstance(X, list | tuple):
+        column = np.asarray(X, dtype=object)
+        if column.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"A text vectoriser takes one column, and X has shape {column.shape}. Pass that "
+                "column, or use a ColumnTransformer."
+            )
+        X = column.ravel()
+    return ["" if is_missing(text) else text for text in X]
 
 
 def _dense(X: Any) -> Any:
