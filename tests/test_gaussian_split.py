@@ -191,3 +191,13 @@ def test_threads_do_not_change_the_result():
         for n in (1, 2)
     )
     assert one.detect(X[500:900]) == two.detect(X[500:900])
+
+
+def test_a_quiet_verdict_says_when_only_some_kinds_of_model_are_hurt(rng):
+    y = rng.integers(2, size=3000)
+    rows = rng.normal(size=(3000, 3)) + np.outer(y, [2.5, 2.5, 0.5])
+    detector = ds.GaussianSplitDetector(tau=0.6, random_state=0).fit(rows[:2000], y[:2000])
+    result = detector.detect(rows[2000:] + np.array([0, 0, 100]))
+    assert not result.drift
+    assert result.estimated_loss > detector.tolerance
+    assert f"Only {result.vote:.0%} of the splits show it, and 60% is drift" in result.reason

@@ -123,6 +123,35 @@ def test_ordinary_movement_is_no_alarm(series):
     assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9
 
 
+@pytest.mark.parametrize("name", ["tabular", "psi", "summary", "d3"])
+@pytest.mark.parametrize("dead", [np.nan, -999])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dead_sensor_alarms_however_much_it_used_to_swing(name, dead, seed):
+    rows = np.random.default_rng(seed).normal(size=(3200, 2)).cumsum(axis=0)
+    detector = ds.TimeCalibratedDetector(make(name), window=200).fit(rows[:3000])
+    batch = rows[3000:]
+    assert not detector.detect(batch).drift
+    batch[::3, 1] = dead
+    assert detector.detect(batch).drifted_features == [1]
+    assert detector.detect(iter(np.split(batch, 4))).drifted_features == [1]
+
+
+def test_a_column_that_cannot_alarm_is_named(rng):
+    rows = np.column_stack([np.arange(3000), rng.normal(size=3000)])
+    history = ds.scan(ds.KSDetector(), rows, window=200, reference=2000)
+    assert [list(result.skipped) for result in history.results] == [[0]] * 5
+    assert "Not tested: 0 (too restless" in repr(history)
+
+
+def test_a_column_with_bursts_does_not_hide_a_change_in_another(rng):
+    is_burst = np.isin(np.arange(10_000) // 100, [7, 33, 61, 90])
+    rows = np.column_stack([rng.normal(size=10_000), is_burst])
+    alone, both = (ds.TimeCalibratedDetector(window=100).fit(rows[:, :width]) for width in (1, 2))
+    assert both.limits_[0, "effect"].tolist() == alone.limits_[0, "effect"].tolist()
+    assert both.detect(rows[:100] + np.array([1, 0])).drifted_features == [0]
+    assert not both.detect(rows[700:800]).drift
+
+
 def test_calibration_never_excuses_a_users_own_limit(rng):
     rows = rng.normal(40, 10, (3000, 1))
     rows[[100, 2100]] = 999
@@ -137,3 +166,9 @@ def test_a_window_on_which_the_metric_is_undefined_is_noted():
     detector = make("performance", scoring="roc_auc")
     history = ds.scan(detector, frame, y, window=150, reference=600, calibrate=False)
     assert [window.drift for window in history] == [None, False]
+
+
+def test_a_reference_that_ends_within_a_period():
+    history = by_month(year(), reference="2024-05-15")
+    assert history.reference.endswith("before 2024-05-15")
+    assert [window.label for window in history[:2]] == ["2024-05-15", "2024-06-01"]

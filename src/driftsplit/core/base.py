@@ -84,6 +84,8 @@ class BaseDriftDetector(BaseEstimator):
     min_reference_size = 20
     #: Whether `detect` needs the batch's labels.
     needs_batch_labels = False
+    #: The most that a result's effect can be. A calibrated limit past it can never alarm.
+    largest_effect = np.inf
     _needs_labels = False
     _kinds: tuple[str, ...] = ("numeric", "categorical")
 

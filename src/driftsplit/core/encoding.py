@@ -38,6 +38,10 @@ class Scale:
             centred = numbers - self.centre[columns]
             return np.divide(centred, self.deviation[columns], out=centred)
 
+    def is_far(self, standard: np.ndarray, reach: float = ODD_VALUE) -> np.ndarray:
+        """Which standardised numbers lie over `reach` deviations outside their usual range."""
+        return (standard < self.low - reach) | (standard > self.high + reach)
+
 
 def _column_scale(column: np.ndarray) -> tuple[float, float, float, float]:
     values = np.sort(column[np.isfinite(column)])

@@ -40,6 +40,7 @@ class ChiSquaredDetector(BaseDriftDetector):
     True
     """
 
+    largest_effect = 1.0
     _kinds = ("categorical",)
 
     def _learn_schema(self, table: Table) -> Schema:

@@ -58,6 +58,8 @@ class D3Detector(BaseDriftDetector):
     [1]
     """
 
+    largest_effect = 0.5
+
     def __init__(
         self,
         classifier: Any = None,
@@ -86,7 +88,8 @@ class D3Detector(BaseDriftDetector):
 
     def _test(self, summary: Summary) -> DriftResult:
         cells = np.random.default_rng(self.seed_).permutation(summary.value.rows)
-        old, new, sources = self.encoder_.pooled_features(self.cells_, cells)
+        samples = map(self._far_as_gaps, (self.cells_, cells))
+        old, new, sources = self.encoder_.pooled_features(*samples)
         halves = (old[::2], new[::2]), (old[1::2], new[1::2])
         folds = [self._fold(train, test, sources) for train, test in (halves, halves[::-1])]
         area, noise, parts, part_noise = (
@@ -109,6 +112,14 @@ class D3Detector(BaseDriftDetector):
             ),
             reason=f"A classifier tells new rows from old with an AUC of {area:.2f}.",
         )
+
+    def _far_as_gaps(self, cells: np.ndarray) -> np.ndarray:
+        """A code such as -999 would set the discriminant's weights, and misrank the other rows."""
+        is_far = self.encoder_.scale.is_far(cells[:, : self.encoder_.n_numeric])
+        if self.classifier is None and is_far.any():
+            cells = cells.copy()
+            cells[:, : self.encoder_.n_numeric][is_far] = np.nan
+        return cells
 
     def _fold(self, train: Pair, test: Pair, sources: np.ndarray) -> tuple[Any, ...]:
         """The AUC and each column's part of the gap in scores, each with its chance deviation."""

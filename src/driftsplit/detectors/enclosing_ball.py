@@ -63,6 +63,8 @@ class EnclosingBallDetector(BaseDriftDetector):
     [2]
     """
 
+    largest_effect = 1.0
+
     def __init__(
         self,
         *,

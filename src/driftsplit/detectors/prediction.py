@@ -59,6 +59,7 @@ class PredictionDriftDetector(BaseDriftDetector):
     """
 
     min_reference_size = 50
+    largest_effect = 1.0
 
     def __init__(
         self,

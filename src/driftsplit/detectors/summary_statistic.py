@@ -87,6 +87,7 @@ class SummaryStatisticDetector(BaseDriftDetector):
     ([1], 'std')
     """
 
+    largest_effect = 1.0
     _kinds = ("numeric",)
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -61,6 +62,10 @@ class TabularDetector(BaseDriftDetector):
         self.min_effect = min_effect
         self.ignore_features = ignore_features
         self.categorical_features = categorical_features
+
+    @property
+    def largest_effect(self) -> float:  # type: ignore[override]
+        return math.inf if "psi" in (self.overrides or {}).values() else 1.0
 
     def _overridden(self, names: list[Any], test: str) -> set[Any]:
         chosen = [column for column, choice in (self.overrides or {}).items() if choice == test]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder
+from driftsplit.core.encoding import RowEncoder
 from driftsplit.core.learners import Forest
 from driftsplit.gaussian_split.neighbours import Neighbours
 from driftsplit.gaussian_split.repair import Damage, Repairer
@@ -129,6 +129,5 @@ class Panel:
 
 
 def _outside(encoder: RowEncoder, cells: np.ndarray) -> np.ndarray:
-    numbers, scale = cells[:, : encoder.n_numeric], encoder.scale
-    is_far = (numbers < scale.low - ODD_VALUE) | (numbers > scale.high + ODD_VALUE)
+    is_far = encoder.scale.is_far(cells[:, : encoder.n_numeric])
     return np.pad(is_far.mean(axis=0), (0, len(encoder.recodes)))

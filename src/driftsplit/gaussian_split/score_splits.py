@@ -243,6 +243,10 @@ class ScoreSplits:
                 "The batch lies too far from the reference for any estimate to be trusted: "
                 f"{outside:.0%} of what the model relies on is out of range, missing or new."
             )
+        elif not drift and loss >= tolerance and vote.drifting.any():
+            reason += f" Only {vote.share:.0%} of the splits show it, and {tau:.0%} is drift."
+            if self.model is None:
+                reason += " The harm depends on the kind of model: pass yours as estimator."
         parts = self._parts(reading) if drift else np.zeros(len(self.names))
         is_named = (parts > 0) & (parts >= _NAMED_SHARE * parts.max())
         by_range = is_out and not vote.drift

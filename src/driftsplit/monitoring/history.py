@@ -149,6 +149,8 @@ class DriftHistory:
         if (first := self.first_alarm) is not None:
             lines.append(f"Behind the first alarm: {abridge(first.drifted_features)}")
             lines.append(f"Behind all alarms: {abridge(self.drifted_features)}")
+        if skipped := {name: why for r in self.results for name, why in r.skipped.items()}:
+            lines.append(f"Not tested: {abridge([f'{n} ({why})' for n, why in skipped.items()])}")
         if unjudged := [window.label for window in self if window.result is None]:
             lines.append(f"Not judged: {abridge(unjudged, 5)}")
         return lines

@@ -8,16 +8,17 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.utils import check_scalar
 
 from driftsplit.core.base import all_or_nothing
-from driftsplit.core.calibration import agreeing_threshold, upper_limit
+from driftsplit.core.calibration import agreeing_threshold
 from driftsplit.core.lazy import in_memory
 from driftsplit.core.parameters import check_share
 from driftsplit.core.result import DriftResult
 from driftsplit.core.rows import count_rows, take_rows
 from driftsplit.core.summary import Summary
+from driftsplit.monitoring.limits import LEAST_EFFECT, ordinary_limits
+from driftsplit.monitoring.strays import Strays
 from driftsplit.monitoring.wrapper import WrappedDetector, fresh, verdict_if_any
 
 _FOLDS = 5
@@ -26,8 +27,7 @@ _SMALLEST_WINDOW = 25
 _MOST_SIZES = 7
 # Not a whole number, so that the sizes cannot all be whole seasons.
 _SIZE_RATIO = 2.3
-# An effect this small is ordinary even where the reference never moved.
-_LEAST_EFFECT = 0.02
+_ONLY_STRAYS = "too restless in the reference; only gaps or values out of range can alarm"
 
 
 class TimeCalibratedDetector(WrappedDetector):
@@ -36,7 +36,8 @@ class TimeCalibratedDetector(WrappedDetector):
     Neighbouring rows are alike, so on time-ordered data the textbook tests alarm on every window.
     Here the reference is cut into five stretches. Windows of each are judged against the other
     four, and their effects give each column a limit for every batch size. An alarm needs the
-    detector's own, and an effect beyond the limit.
+    detector's own, and an effect beyond the limit. A column's shares of gaps and of values out of
+    range have limits of their own, so that its ordinary swings do not hide them.
 
     Parameters
     ----------
@@ -52,7 +53,8 @@ class TimeCalibratedDetector(WrappedDetector):
         Fitted on the whole reference.
     sizes_ : ndarray of shape (n_sizes,)
     limits_ : dict
-        For each column, the limit at each size. A whole-row detector has one entry, under None.
+        For each column and measure, such as ``("age", "missing")``, the limit at each size. The
+        detector's own measure is "effect", which for whole rows has the column None.
 
     Examples
     --------
@@ -83,7 +85,7 @@ class TimeCalibratedDetector(WrappedDetector):
             check_scalar(self.window, "window", Integral, min_val=1)
         sample = in_memory(X, y)
         X, y = sample.X, sample.y
-        self._adopt(fresh(self.detector).fit(X, y))
+        self._compare_with(X, y)
         self.n_reference_ = n_rows = count_rows(X if hasattr(X, "__len__") else np.asarray(X))
         if n_rows < self.min_reference_size:
             return self
@@ -96,7 +98,7 @@ class TimeCalibratedDetector(WrappedDetector):
             raise ValueError("Too few stretches of the reference hold two classes to calibrate on.")
         names = list(dict.fromkeys(name for window in effects[0] for name in window))
         tables = [np.array([[w.get(name, 0) for name in names] for w in e]) for e in effects]
-        limits = np.array([_limits(table, self.alpha) for table in tables])
+        limits = np.array([ordinary_limits(table, self.alpha) for table in tables])
         # A smaller window can only move more.
         limits = np.maximum.accumulate(limits[::-1])[::-1]
         self.limits_ = dict(zip(names, limits.T, strict=True))
@@ -109,10 +111,15 @@ class TimeCalibratedDetector(WrappedDetector):
         smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
         return max(_FOLDS * smallest, 3 * self._inner.min_reference_size)
 
+    def _compare_with(self, X: Any, y: Any) -> None:
+        self._adopt(fresh(self.detector).fit(X, y))
+        schema = getattr(self.detector_, "schema_", None)
+        self.strays_ = None if schema is None else Strays.learn(schema, X)
+
     def with_reference(self, X: Any, y: Any = None) -> Self:
         """A copy that compares batches with other rows, and keeps these limits."""
         moved = copy.copy(self)
-        moved._adopt(fresh(self.detector).fit(X, y))
+        moved._compare_with(X, y)
         return moved
 
     def _sizes(self, largest: int, share: float) -> np.ndarray:
@@ -131,83 +138,88 @@ class TimeCalibratedDetector(WrappedDetector):
         labels = take_rows(y, others)
         if self.__sklearn_tags__().target_tags.required and len(set(np.ravel(labels))) < 2:
             return [[] for _ in self.sizes_]
-        detector = fresh(self.detector).fit(take_rows(X, others), labels)
+        judge = self.with_reference(take_rows(X, others), labels)
         effects = []
         for size in self.sizes_:
             n_windows = min(len(stretch) // size, _WINDOWS_PER_FOLD)
             starts = stretch[0] + np.arange(n_windows) * (len(stretch) // n_windows)
             windows = [slice(start, start + size) for start in starts.tolist()]
-            summaries = (detector.summarise(take_rows(X, w), take_rows(y, w)) for w in windows)
-            results = (verdict_if_any(detector, summary) for summary in summaries)
-            effects.append([_effects(result) for result in results if result is not None])
+            found = []
+            for rows in windows:
+                summary = judge._summarise_chunk(take_rows(X, rows), take_rows(y, rows))
+                result = verdict_if_any(judge.detector_, _inner_summary(summary))
+                if result is not None:
+                    found.append(judge._effects(result, summary))
+            effects.append(found)
         return effects
 
     def _summarise_chunk(self, X: Any, y: Any) -> Summary:
-        return self.detector_.summarise(X, y)
+        summary = self.detector_.summarise(X, y)
+        counts = self.strays_.count(X) if self.strays_ and summary.n_rows else 0
+        return replace(summary, value=(summary.value, counts))
 
-    def _limit(self, name: Any, n_rows: int) -> float:
-        if name not in self.limits_:
-            return _LEAST_EFFECT
-        limit = np.interp(np.log(n_rows), np.log(self.sizes_), self.limits_[name])
+    def _effects(self, result: DriftResult, summary: Summary) -> dict[Any, float]:
+        parts = result.features if result.columnwise else {None: result}
+        effects = {(name, "effect"): part.effect for name, part in parts.items()}
+        if self.strays_ is None:
+            return effects
+        strays = self.strays_.effects(summary.value[1], summary.n_rows)
+        return effects | {key: share for key, share in strays.items() if key[0] in result.features}
+
+    def _limit(self, key: tuple[Any, str], n_rows: int) -> float:
+        if key not in self.limits_:
+            return LEAST_EFFECT
+        limit = np.interp(np.log(n_rows), np.log(self.sizes_), self.limits_[key])
         return float(limit * np.sqrt(max(self.sizes_[0] / n_rows, 1)))
 
-    def _revise(self, result: DriftResult) -> DriftResult:
-        effects = _effects(result)
-        limits = {name: self._limit(name, result.n_batch) for name in effects}
-        alarms = {
-            name: effect > limits[name]
-            and (result if name is None else result.features[name]).drift
-            for name, effect in effects.items()
-        }
-        alarms |= {name: True for name, one in result.features.items() if one.breaks_limit}
-        worst = max(effects, key=lambda name: (alarms[name], effects[name] / limits[name]))
-        drift = alarms[worst]
+    def _test(self, summary: Summary) -> DriftResult:
+        result = self.detector_.detect(_inner_summary(summary))
+        effects = self._effects(result, summary)
+        limits = {key: self._limit(key, result.n_batch) for key in effects}
+
+        def alarms(key: tuple[Any, str]) -> bool:
+            own = result if key[0] is None else result.features[key[0]]
+            return own.drift and effects[key] > limits[key]
+
+        found = {key for key in effects if alarms(key)}
+        found |= {(name, "effect") for name, one in result.features.items() if one.breaks_limit}
+        worst = max(effects, key=lambda key: (key in found, effects[key] / limits[key]))
+        named = {name for name, _ in found}
         features = {
-            name: replace(feature, drift=feature.drift and alarms.get(name, drift))
+            name: replace(feature, drift=feature.drift and bool(named & {name, None}))
             for name, feature in result.features.items()
         }
-        reason = result.reason
-        if result.columnwise:
-            reason = (
-                f"{sum(alarms.values()) or 'None'} of {len(alarms)} columns moved more than they "
-                "ordinarily do."
-            )
-        elif result.drift and not drift:
-            reason = f"The reference itself ordinarily moves this much. {reason}"
-        least = getattr(self.detector_, "min_effect", None) or 0
+        blind = [name for name in features if name not in named and self._is_blind(name, result)]
+        least = (worst[1] == "effect" and getattr(self.detector_, "min_effect", None)) or 0
         return replace(
             result,
-            drift=drift,
+            drift=bool(found),
             statistic=effects[worst],
-            threshold=agreeing_threshold(max(limits[worst], least), effects[worst], drift),
+            threshold=agreeing_threshold(max(limits[worst], least), effects[worst], bool(found)),
             effect=effects[worst],
             pvalue=None,
             features=features,
-            reason=reason,
+            skipped={**result.skipped, **dict.fromkeys(blind, _ONLY_STRAYS)},
+            reason=_reason(result, len(named), len(blind)),
         )
 
+    def _is_blind(self, name: Any, result: DriftResult) -> bool:
+        """Whether, at the usual batch size, no effect of this column could pass its limit."""
+        key = (name if result.columnwise else None, "effect")
+        return self._limit(key, max(result.n_batch, self.window or 0)) >= self.largest_effect
 
-def _effects(result: DriftResult) -> dict[Any, float]:
+
+def _inner_summary(summary: Summary) -> Summary:
+    return replace(summary, value=summary.value[0])
+
+
+def _reason(result: DriftResult, n_named: int, n_blind: int) -> str:
+    reason = result.reason
     if result.columnwise:
-        return {name: feature.effect for name, feature in result.features.items()}
-    return {None: result.effect}
-
-
-def _limits(effects: np.ndarray, alpha: float) -> np.ndarray:
-    """From effects of shape (n_windows, n_columns), limits that hold for all columns together.
-
-    A column's scale is the mean of its largest effects. Each window is scored by its worst
-    column, against scales that leave that window out, as they leave out any new batch.
-    """
-    n_windows, effects = len(effects), np.maximum(effects, 0)
-    n_top = max(1, n_windows // 10)
-    top = -np.sort(-effects, axis=0)[: n_top + 1]
-    without = (top.sum(axis=0) - np.maximum(effects, top[-1])) / n_top
-    scores = (effects / np.maximum(without, _LEAST_EFFECT)).max(axis=1)
-    if (n_windows + 1) * alpha >= 1:
-        factor = upper_limit(scores, alpha)
-    else:
-        # Too few windows to show the level: reach it with Student's prediction bound.
-        spread = stdtrit(n_windows - 1, 1 - alpha) * np.sqrt(1 + 1 / n_windows)
-        factor = scores.mean() + spread * scores.std(ddof=1)
-    return max(factor, 1) * np.maximum(top[:-1].mean(axis=0), _LEAST_EFFECT)
+        n_columns = len(result.features)
+        reason = f"{n_named or 'None'} of {n_columns} columns moved more than they ordinarily do."
+    elif result.drift and not n_named:
+        reason = f"The reference itself ordinarily moves this much. {reason}"
+    if n_blind:
+        reason += f" {n_blind} could be checked only for gaps and values out of range."
+    return reason

@@ -124,7 +124,10 @@ class Periods:
         check_count(high - low)
         order = np.argsort(numbers, kind="stable")
         parts = np.split(first + order, numbers[order].searchsorted(np.arange(low, high) + 1))
-        return [Cut(rows, self.start(i), self.start(i + 1)) for i, rows in enumerate(parts, low)]
+        cuts = [Cut(rows, self.start(i), self.start(i + 1)) for i, rows in enumerate(parts, low)]
+        if first and self.number(times[first - 1 : first])[0] == low:
+            cuts[0].start = plain_time(times[first])  # The reference took the period's first part.
+        return cuts
 
 
 def read_reference(reference: Any, n_rows: int, times: np.ndarray) -> tuple[Any, bool]:

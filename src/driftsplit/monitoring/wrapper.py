@@ -37,7 +37,7 @@ def inherit_tags(tags: Tags, detector: Any) -> Tags:
 
 
 class WrappedDetector(BaseDriftDetector):
-    """A detector whose summaries are those of the fitted `detector_` inside it."""
+    """A detector whose verdicts come from the fitted `detector_` inside it."""
 
     detector: Any
     detector_: Any
@@ -65,13 +65,17 @@ class WrappedDetector(BaseDriftDetector):
     def needs_batch_labels(self) -> bool:  # type: ignore[override]
         return self._inner.needs_batch_labels
 
-    def _revise(self, result: DriftResult) -> DriftResult:
-        return result
+    @property
+    def largest_effect(self) -> float:  # type: ignore[override]
+        return self._inner.largest_effect
+
+    def _test(self, summary: Summary) -> DriftResult:
+        return self.detector_.detect(summary)
 
     def detect(self, X: Any, y: Any = None) -> DriftResult:
         """Judge a batch, an iterator of chunks or a `Summary`. The detector does not change."""
         check_is_fitted(self)
-        result = self._revise(self.detector_.detect(self._judgeable(X, y)))
+        result = self._test(self._judgeable(X, y))
         return replace(result, detector=f"{type(self).__name__}({result.detector})")
 
     def __sklearn_tags__(self) -> Tags:
