@@ -219,3 +219,52 @@ def test_quant_tree_sees_a_blank_column_that_it_cuts_once(seed, rng):
     old, new = rng.normal(size=(2, 1000, 31))
     new[:, 3] = np.nan
     assert make("quanttree", random_state=seed).fit(old).detect(new).drifted_features == [3]
+
+
+def quantities(n_rows, rng):
+    rows = rng.normal(size=(n_rows, 3))
+    return rows, 3 * rows[:, 0] + rows[:, 1] + 0.5 * rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_regression_teacher_that_learnt_the_reference_raises_no_phantom_alarm(is_frozen, rng):
+    alarms = 0
+    for _ in range(4):
+        reference = quantities(1500, rng)
+        model = RandomForestRegressor(10, random_state=0).fit(*reference)
+        detector = make("student", estimator=FrozenEstimator(model) if is_frozen else model)
+        detector.fit(*reference)
+        alarms += sum(detector.detect(quantities(1000, rng)[0]).drift for _ in range(5))
+        assert detector.detect(quantities(1000, rng)[0] * [3, 1, 1]).drift
+    assert alarms <= 3
+
+
+@pytest.mark.parametrize("estimator", [None, LinearRegression()])
+def test_wild_labels_in_the_reference_do_not_hide_a_fall(estimator, rng):
+    (rows, y), (batch, batch_y) = quantities(1500, rng), quantities(500, rng)
+    y[:3] = 99_999
+    detector = make("performance", estimator=estimator).fit(rows, y)
+    assert not detector.detect(batch, batch_y).drift
+    assert detector.detect(batch, batch_y + 2).drift
+
+
+def test_log_loss_on_a_batch_that_lacks_a_class():
+    y = np.digitize(X[:, 0] + X[:, 1], [-1, 3])
+    model = LogisticRegression().fit(X[:500], y[:500])
+    detector = make("performance", estimator=FrozenEstimator(model), scoring="neg_log_loss")
+    rows = np.flatnonzero(y < 2)[-300:]
+    expected = np.log(model.predict_proba(X[rows])[np.arange(300), y[rows]]).mean()
+    assert (
+        f"to {expected:.3g}"
+        in detector.fit(X[500:1000], y[500:1000]).detect(X[rows], y[rows]).reason
+    )
+
+
+def test_a_column_that_a_detector_passes_over_is_named():
+    rows = np.column_stack([np.arange(50.0), np.arange(50.0)])
+
+    class FirstColumnOnly(ds.KSDetector):
+        def _test(self, summary):
+            return ds.judge_columns([ds.Evidence(0, 0.0, 1.0, 0.0)], self.alpha, self.min_effect)
+
+    assert FirstColumnOnly().fit(rows).detect(rows).skipped == {1: "given no test"}

@@ -216,6 +216,7 @@ def test_a_float32_copy_that_was_widened_is_no_drift(name, rng):
     for reference, batch in ((values, widened), (widened, values)):
         detector = make(name, min_effect=0).fit(reference)
         assert detector.detect(batch) == detector.detect(reference)
+        assert detector.detect(np.vstack([reference[:1], batch[1:]])) == detector.detect(reference)
 
 
 def test_fractions_as_levels_in_any_precision():
@@ -231,11 +232,16 @@ def read_csv(levels, **options):
     return pd.read_csv(io.StringIO("\n".join(["c", *levels])), **options)
 
 
-@pytest.mark.parametrize("levels", [["01234", "02139"], ["1.10", "2.50"], ["true", "false"]])
+@pytest.mark.parametrize("levels", [["01234", "02139"], ["1.10", "2.50"], [" 1", " 2"]])
 def test_levels_that_a_reader_parses_stay_the_same_levels(levels):
     detector = ds.TabularDetector().fit(pd.DataFrame({"c": levels * 100}))
     assert detector.detect(read_csv(levels * 50)).effect == 0
     assert detector.detect(read_csv(levels[:1] * 100)).effect == 0.5
+
+
+def test_booleans_that_a_reader_parses_among_other_levels():
+    detector = ds.TabularDetector().fit([["TRUE"], ["FALSE"]] * 500 + [["maybe"]])
+    assert not detector.detect(read_csv(["TRUE", "FALSE"] * 100)).drift
 
 
 def test_a_reader_that_parses_only_some_chunks():
@@ -488,3 +494,14 @@ def test_a_failed_fit_keeps_the_earlier_one(name, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         detector.set_params(**bad).fit(X, Y)
     assert detector.set_params(**good).detect(BATCH) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [(name, ["plan", "region"]) for name in CATEGORICAL] + [(name, NUMBERS) for name in NUMERIC],
+)
+def test_a_large_batch_with_one_kind_of_column(name, columns):
+    detector, batch = make(name).fit(X[columns][:300], Y[:300]), X[columns][:300]
+    for rows in (pd.concat([batch] * 70), iter([pd.concat([batch] * 35)] * 2)):
+        result = detector.detect(rows)
+        assert (result.drift, result.n_batch) == (False, 21_000)

@@ -123,7 +123,7 @@ def test_ordinary_movement_is_no_alarm(series):
     assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9
 
 
-@pytest.mark.parametrize("name", ["tabular", "psi", "summary", "d3"])
+@pytest.mark.parametrize("name", ["tabular", "psi", "summary", "d3", "quanttree"])
 @pytest.mark.parametrize("dead", [np.nan, -999])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_dead_sensor_alarms_however_much_it_used_to_swing(name, dead, seed):
@@ -136,11 +136,28 @@ def test_a_dead_sensor_alarms_however_much_it_used_to_swing(name, dead, seed):
     assert detector.detect(iter(np.split(batch, 4))).drifted_features == [1]
 
 
+@pytest.mark.parametrize("dead", [np.nan, -999, 0])
+def test_a_short_outage_in_the_reference_does_not_excuse_a_dead_sensor(dead, rng):
+    rows = rng.normal(size=(3200, 2)).cumsum(axis=0)
+    rows[1000:1150, 1] = dead
+    detector = ds.TimeCalibratedDetector(window=200).fit(rows[:3000])
+    batch = rows[3000:]
+    assert not detector.detect(batch).drift
+    batch[:, 1] = dead
+    assert detector.detect(batch).drifted_features == [1]
+
+
+def test_periods_as_the_time_column():
+    frame = year()
+    periods = frame.assign(when=frame["when"].dt.to_period("M"))
+    assert by_month(periods).headline() == by_month(frame).headline()
+
+
 def test_a_column_that_cannot_alarm_is_named(rng):
     rows = np.column_stack([np.arange(3000), rng.normal(size=3000)])
     history = ds.scan(ds.KSDetector(), rows, window=200, reference=2000)
     assert [list(result.skipped) for result in history.results] == [[0]] * 5
-    assert "Not tested: 0 (too restless" in repr(history)
+    assert "Not tested: 0 (moves too much" in repr(history)
 
 
 def test_a_column_with_bursts_does_not_hide_a_change_in_another(rng):

@@ -164,12 +164,14 @@ class BaseDriftDetector(BaseEstimator):
         summary = self._judgeable(X, y)
         result = self._test(summary)
         extra = dict.fromkeys(summary.extra, "not in the reference")
+        passed_over = [name for name in self.schema_.tested_names if name not in result.features]
+        untested = dict.fromkeys(passed_over if result.features else (), "given no test")
         return replace(
             result,
             detector=type(self).__name__,
             n_reference=self.n_reference_,
             n_batch=summary.n_rows,
-            skipped={**self.schema_.skipped, **result.skipped, **extra},
+            skipped={**self.schema_.skipped, **untested, **result.skipped, **extra},
             unseen_levels={
                 name: FrozenMap(commonest(counts, _UNSEEN_LEVELS_LISTED))
                 for name, counts in summary.unseen.items()

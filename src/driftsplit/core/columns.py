@@ -25,7 +25,7 @@ _DATE_FORMS = (
     rf"{_MONTH} \d\d?, \d{{4}}",
 )
 _DATE_TEXT = re.compile(rf"({'|'.join(_DATE_FORMS)})([ T]\d.*)?", re.IGNORECASE)
-_NUMBER_TEXT = re.compile(r"[-+]?(\d{1,30}|(?P<fraction>(\d*\.)?\d+([eE][-+]?\d+)?))")
+_NUMBER_TEXT = re.compile(r" *[-+]?(\d{1,30}|(?P<fraction>(\d*\.)?\d+([eE][-+]?\d+)?)) *")
 _NUMBER = Real | Decimal | dt.timedelta | np.bool_
 _FLOAT = float | np.floating
 _BOOLEANS = (("False", "True"), ("0", "1"), ("false", "true"), ("FALSE", "TRUE"))
@@ -99,7 +99,10 @@ class Levels:
         return np.array([*recode, self.missing_code], np.int32)[codes], unseen
 
     def _code_by_value(self, value: Any) -> int:
-        """The code of the level that is the same number, in another spelling or precision."""
+        """The code of the level that is the same value, in another spelling or precision."""
+        if isinstance(value, bool | np.bool_):
+            words = (pair[int(value)] for pair in _BOOLEANS)
+            return next((self._code_of[w] for w in words if w in self._code_of), self.unseen_code)
         if self.was_parsed and isinstance(value, str):
             value = next(iter(_spelt_numbers([value])), None)
         texts = self._spellings.get(value)

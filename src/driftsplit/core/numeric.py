@@ -21,12 +21,11 @@ def single_precision(values: Any) -> np.ndarray:
 
 
 def _was_widened(values: np.ndarray) -> bool:
-    """Whether these are float32 values in a float64 column, and not just short ones like 2.5."""
+    """Whether there are float32 values in a float64 column, and not just short ones like 2.5."""
     values = values[:: 1 + len(values) // _ROWS_PROBED]
     # A float32 leaves the last 29 bits of a float64 empty; a short value, the 8 before them too.
     bits = np.ascontiguousarray(values[np.floor(values) < values]).view(np.int64)
-    used = int(np.bitwise_or.reduce(bits))
-    return used % 2**29 == 0 and used % 2**37 != 0
+    return bool(((bits % 2**29 == 0) & (bits % 2**37 != 0)).any())
 
 
 @dataclass

@@ -9,15 +9,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 
-from driftsplit.core.encoding import RowEncoder, sum_by_column
+from driftsplit.core.encoding import RowEncoder, Scale, sum_by_column
 from driftsplit.core.labels import Labels, class_positions
 from driftsplit.core.learners import Forest
-from driftsplit.core.model import predicted_classes
+from driftsplit.core.model import answers_if_seen, deployed_model, predicted_classes
+from driftsplit.core.rows import count_rows
 from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.summary import RowSample
 
 _REFERENCE_ROWS = 15_000
+# In deviations beyond the usual range. One such label would outweigh all other errors.
+_WILD_REACH = 50.0
+
+
+def _is_tame(values: np.ndarray) -> np.ndarray:
+    scale = Scale.learn(values[:, None])
+    return ~scale.is_far(scale.standardise(values[:, None]), _WILD_REACH)[:, 0]
 
 
 @dataclass
@@ -41,7 +50,14 @@ class Target:
         if not is_regression:
             return cls(labels.classes()[0])
         values = labels.numbers()
+        values = values[_is_tame(values)]
         return cls(None, float(values.mean()), float(values.std() or 1.0))
+
+    def tame_rows(self, y: Any) -> np.ndarray:
+        """The positions of the reference's rows, but for those with a wild quantity."""
+        if self.classes is not None:
+            return np.arange(count_rows(y))
+        return np.flatnonzero(_is_tame(Labels(y).numbers()))
 
     def _columns(self, values: np.ndarray) -> np.ndarray:
         if self.classes is None:
@@ -111,12 +127,28 @@ class Teacher:
         cls, schema: Schema, reference: Batch, target: Target, seed: int, n_jobs: int | None
     ) -> tuple[Teacher, Batch, Batch]:
         """The teacher, the third of the rows that taught it, and the other rows."""
-        rows = np.random.default_rng(seed).permutation(len(reference))[:_REFERENCE_ROWS]
+        rows = target.tame_rows(reference.y)
+        rows = np.random.default_rng(seed).permutation(rows)[:_REFERENCE_ROWS]
         taught, others = map(reference.take, np.split(rows, [len(rows) // 3]))
         encoder = RowEncoder.learn(schema, taught)
         features = encoder.features(encoder.cells(taught))
         grown = grow_forest(features, target.encode(taught.y), encoder.sources, seed, n_jobs)
         return cls(target, encoder, *grown, seed), taught, others
+
+    def has_seen(self, model: Any, rows: Batch, answer: Callable[[Any, Any], np.ndarray]) -> bool:
+        """Whether a fitted model's answers show that it was trained on these rows."""
+        own = answer(model, rows.raw)
+        return answers_if_seen(model, rows, own, answer, *self.errors(rows), self.seed) is not None
+
+    def adopt(self, estimator: Any, taught: Batch, has_seen: Callable[[Any], bool]) -> None:
+        """Let one model, to which the other rows are new, answer for them and for every batch.
+
+        That is a frozen one unless it `has_seen` them, and otherwise a clone fitted on `taught`.
+        """
+        if isinstance(estimator, FrozenEstimator) and has_seen(estimator.estimator):
+            estimator = estimator.estimator
+        if estimator is not None:
+            self.model = deployed_model(estimator, taught.raw, taught.y, self.seed)
 
     def guess(self, cells: np.ndarray) -> np.ndarray:
         """The forest's answers."""

@@ -60,6 +60,8 @@ class Ranked:
 
     def columns(self) -> Iterator[np.ndarray]:
         """Sorted one at a time, so that only one is in memory twice."""
+        if not self.reference:
+            return iter(())
         rows = np.concatenate(self.pieces) if self.pieces[1:] else self.pieces[0]
         return (observed(np.sort(column)) for column in rows.T)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, log_loss
 
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_resampled, n_resamples
@@ -123,7 +123,8 @@ class PerformanceDetector(BaseDriftDetector):
         if self.estimator is None:
             answers = np.tile(teacher.guess(cells), 2)
         else:
-            teacher.model = deployed_model(self.estimator, reference.raw, reference.y, seed)
+            tame = reference.take(target.tame_rows(reference.y))
+            teacher.model = deployed_model(self.estimator, tame.raw, tame.y, seed)
             answers = unseen_answers(
                 self.estimator, rows, self._answer, *teacher.errors(rows), seed
             )
@@ -163,6 +164,10 @@ class PerformanceDetector(BaseDriftDetector):
             classes = np.append(
                 classes, "other" if classes.dtype.kind in "UO" else classes.max() + 1
             )
+        if self.scoring_ == "neg_log_loss":
+            # Its scorer would take the classes from these rows, which may lack a rare one.
+            chances = _ReplayedClassifier(classes).predict_proba(answers)
+            return -log_loss(truth, chances, labels=np.arange(len(classes)))
         with warnings.catch_warnings():
             # A resample may lack a class. The filter is narrow, since threads can make it stick.
             warnings.filterwarnings("ignore", "Only one class|.* is ill-defined|y_pred contains")

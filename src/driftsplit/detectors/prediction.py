@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.calibration import judge_test
 from driftsplit.core.margins import Margins
-from driftsplit.core.model import CANNOT_REFIT, answers_if_seen, deployed_model
+from driftsplit.core.model import CANNOT_REFIT, deployed_model
 from driftsplit.core.parameters import draw_seed
 from driftsplit.core.ranks import ks_moves, sorted_columns
 from driftsplit.core.result import DriftResult
@@ -95,25 +95,19 @@ class PredictionDriftDetector(BaseDriftDetector):
         if len(reference) < self.min_reference_size:
             return
         teacher, taught, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
-        self.teacher_, estimator = teacher, self.estimator
-        if isinstance(estimator, FrozenEstimator) and self._has_seen(taught, rows, has_labels):
-            estimator = estimator.estimator
-        if estimator is not None:
-            teacher.model = deployed_model(estimator, taught.raw, taught.y, seed)
+        self.teacher_ = teacher
+        teacher.adopt(self.estimator, taught, lambda m: self._has_seen(m, taught, rows, has_labels))
         cells, outputs = teacher.split(self._summarise(rows).rows)
         self.outputs_ = sorted_columns(outputs)
         self.margins_ = Margins.learn(cells, teacher.importance)
 
-    def _has_seen(self, taught: Batch, rows: Batch, has_labels: bool) -> bool:
-        model, teacher = self.estimator.estimator, self.teacher_
+    def _has_seen(self, model: Any, taught: Batch, rows: Batch, has_labels: bool) -> bool:
+        teacher = self.teacher_
         answer = teacher.target.scores if hasattr(model, "predict_proba") else teacher.target.answer
         if not (has_labels or (hasattr(model, "predict_proba") and hasattr(model, "get_params"))):
             # Against its own predictions such a model is flawless, wherever it was trained.
             return teacher.target.classes is None and self._is_noisier_than_a_clone(taught, rows)
-        found = answers_if_seen(
-            model, rows, answer(model, rows.raw), answer, *teacher.errors(rows), teacher.seed
-        )
-        return found is not None
+        return teacher.has_seen(model, rows, answer)
 
     def _is_noisier_than_a_clone(self, taught: Batch, rows: Batch) -> bool:
         """On its training rows, a regressor repeats noise that no imitation of it can."""

@@ -11,7 +11,6 @@ from sklearn.linear_model import Ridge
 from driftsplit.core.base import BaseDriftDetector
 from driftsplit.core.margins import Margins
 from driftsplit.core.means import Signal
-from driftsplit.core.model import deployed_model, unseen_answers
 from driftsplit.core.parameters import draw_seed
 from driftsplit.core.result import DriftResult
 from driftsplit.core.schema import Batch
@@ -40,7 +39,8 @@ class StudentTeacherDetector(BaseDriftDetector):
     Parameters
     ----------
     estimator : classifier or regressor, optional
-        The teacher. In a `FrozenEstimator` it is used as it is; otherwise a clone is fitted.
+        The teacher. In a `FrozenEstimator` it is used as it is, unless it was trained on the
+        reference. Then, as for any other estimator, a clone is fitted on a third of the reference.
         Without it, the task is regression if `y` is continuous.
     alpha : float, default=0.05
     min_effect : float, default=0.1
@@ -95,15 +95,10 @@ class StudentTeacherDetector(BaseDriftDetector):
         seed, target = draw_seed(self.random_state), Target.learn(reference.y, self.estimator)
         if len(reference) < self.min_reference_size:
             return
-        teacher, _, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
-        self.teacher_, cells = teacher, teacher.encoder.cells(rows)
-        if self.estimator is None:
-            answers = teacher.guess(cells)
-        else:
-            teacher.model = deployed_model(self.estimator, reference.raw, reference.y, seed)
-            answers = unseen_answers(
-                self.estimator, rows, target.answer, *teacher.errors(rows), seed
-            )
+        teacher, taught, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
+        teacher.adopt(self.estimator, taught, lambda m: teacher.has_seen(m, rows, target.answer))
+        self.teacher_ = teacher
+        cells, answers = teacher.split(teacher.sample(rows, len(rows), target.answer).rows)
 
         half = len(rows) // 2
         lesson = teacher.encoder.features(cells[:half]), answers[:half]
@@ -113,7 +108,7 @@ class StudentTeacherDetector(BaseDriftDetector):
         linear = Ridge(alpha=10.0).fit(*lesson)
         self.slopes_, self.intercepts_ = np.atleast_2d(linear.coef_).T, linear.intercept_
         self.margins_ = Margins.learn(cells[half:], self.importance_)
-        held_out = self._disagreements(cells[half:], answers[half:].astype(np.float32))
+        held_out = self._disagreements(cells[half:], answers[half:])
         self.signals_ = [Signal.learn(values, _LEAST_SPREAD) for values in held_out]
 
     def _disagreements(self, cells: np.ndarray, answers: np.ndarray) -> list[np.ndarray]:

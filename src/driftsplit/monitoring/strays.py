@@ -1,4 +1,4 @@
-"""Gaps and values of a kind that the reference lacks.
+"""The marks of a broken source: gaps, one value over and over, and values far out of range.
 
 A rank test's effect cannot tell these from a column's ordinary swings, which can be as large.
 """
@@ -15,47 +15,93 @@ from driftsplit.core.schema import Batch, Schema
 from driftsplit.core.shares import share_pvalues
 from driftsplit.core.table import Table
 
-KINDS = ("missing", "out of range", "far out of range")
+KINDS = ("missing", "out of range", "stuck")
 # In deviations. A wandering column can leave its range, but not by this much.
-_FAR_REACH = 15.0
+_REACH = 10.0
 _LEAST_SHARE = 0.05
+# A sound sensor with a coarse scale also repeats itself for a while.
+_LEAST_STUCK_SHARE = 0.5
+_LEAST_COMMON_SHARE = 0.005
 _LEVEL = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Arrays of shape (2, n_columns) that add, unlike a column's commonest value.
+
+    Attributes
+    ----------
+    marked : ndarray
+        The number of gaps, and of values out of range.
+    ends, at_ends : ndarray
+        Each numeric column's negated least and its greatest value, and the rows that hold them.
+    """
+
+    marked: np.ndarray
+    ends: np.ndarray
+    at_ends: np.ndarray
+
+    def __add__(self, other: Tally) -> Tally:
+        ends = np.fmax(self.ends, other.ends)
+        at_ends = self.at_ends * (self.ends == ends) + other.at_ends * (other.ends == ends)
+        return Tally(self.marked + other.marked, ends, at_ends)
+
+
+def _tally(schema: Schema, scale: Scale, batch: Batch) -> Tally:
+    numbers, levels = batch.numbers, schema.categorical
+    marks = (
+        (np.isnan(numbers), batch.codes == [column.missing_code for column in levels]),
+        (
+            scale.is_far(scale.standardise(numbers), _REACH),
+            batch.codes == [column.unseen_code for column in levels],
+        ),
+    )
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    at_ends = np.array([(numbers == end).sum(axis=0) for end in (low, high)])
+    marked = np.array([np.hstack(pair).sum(axis=0) for pair in marks])
+    return Tally(marked, np.array([-low, high]), at_ends)
 
 
 @dataclass
 class Strays:
-    """The numeric columns' scale, and the reference's own counts, of shape (n_kinds, n_columns)."""
+    """The reference's own marks, and the counts of each numeric column's common values."""
 
     schema: Schema
     scale: Scale
-    counts: np.ndarray
+    marked: np.ndarray
+    common: list[dict[float, int]]
     n_rows: int
 
     @classmethod
     def learn(cls, schema: Schema, X: Any) -> Strays:
-        reference = schema.read(Table(X))
-        strays = cls(schema, Scale.learn(reference.numbers), np.empty(0), len(reference))
-        strays.counts = strays._count(reference)
-        return strays
+        reference, common = schema.read(Table(X)), []
+        for column in reference.numbers.T:
+            values, counts = np.unique(column, return_counts=True)
+            is_common = counts > _LEAST_COMMON_SHARE * len(column)
+            common.append(
+                dict(zip(values[is_common].tolist(), counts[is_common].tolist(), strict=True))
+            )
+        scale = Scale.learn(reference.numbers)
+        return cls(schema, scale, _tally(schema, scale, reference).marked, common, len(reference))
 
-    def count(self, X: Any) -> np.ndarray:
-        return self._count(self.schema.read(Table(X, one_column=len(self.schema.names) == 1)))
+    def tally(self, X: Any) -> Tally:
+        batch = self.schema.read(Table(X, one_column=len(self.schema.names) == 1))
+        return _tally(self.schema, self.scale, batch)
 
-    def _count(self, batch: Batch) -> np.ndarray:
-        numbers, levels = self.scale.standardise(batch.numbers), self.schema.categorical
-        is_unseen = batch.codes == [column.unseen_code for column in levels]
-        marks = (
-            (np.isnan(numbers), batch.codes == [column.missing_code for column in levels]),
-            (self.scale.is_far(numbers), is_unseen),
-            (self.scale.is_far(numbers, _FAR_REACH), is_unseen),
-        )
-        return np.array([np.hstack(pair).sum(axis=0) for pair in marks])
-
-    def effects(self, counts: np.ndarray, n_rows: int) -> dict[tuple[Any, str], float]:
+    def effects(self, tally: Tally, n_rows: int) -> dict[tuple[Any, str], float]:
         """For each column and kind, the change in its share if that is clear, and otherwise 0."""
-        changes = np.abs(counts / n_rows - self.counts / self.n_rows)
-        is_clear = changes >= _LEAST_SHARE
-        pvalues = share_pvalues(self.counts[is_clear], self.n_rows, counts[is_clear], n_rows)
-        is_clear[is_clear] = pvalues < _LEVEL
+        values = (tally.ends * [[-1], [1]]).tolist()
+        usual = [[c.get(v, 0) for c, v in zip(self.common, end, strict=True)] for end in values]
+        rises = self._clear_changes(np.array(usual, dtype=int), tally.at_ends, n_rows)
+        rises[rises < _LEAST_STUCK_SHARE] = 0
+        stuck = np.pad(rises.max(axis=0), (0, len(self.schema.categorical)))
+        changes = np.abs(self._clear_changes(self.marked, tally.marked, n_rows))
         keys = [(name, kind) for kind in KINDS for name in self.schema.tested_names]
-        return dict(zip(keys, (changes * is_clear).ravel().tolist(), strict=True))
+        return dict(zip(keys, np.append(changes, stuck).tolist(), strict=True))
+
+    def _clear_changes(self, old: np.ndarray, new: np.ndarray, n_rows: int) -> np.ndarray:
+        changes = new / n_rows - old / self.n_rows
+        is_clear = np.abs(changes) >= _LEAST_SHARE
+        pvalues = share_pvalues(old[is_clear], self.n_rows, new[is_clear], n_rows)
+        is_clear[is_clear] = pvalues < _LEVEL
+        return changes * is_clear

@@ -27,7 +27,7 @@ _SMALLEST_WINDOW = 25
 _MOST_SIZES = 7
 # Not a whole number, so that the sizes cannot all be whole seasons.
 _SIZE_RATIO = 2.3
-_ONLY_STRAYS = "too restless in the reference; only gaps or values out of range can alarm"
+_RESTLESS = "moves too much in the reference for its test to alarm"
 
 
 class TimeCalibratedDetector(WrappedDetector):
@@ -36,8 +36,9 @@ class TimeCalibratedDetector(WrappedDetector):
     Neighbouring rows are alike, so on time-ordered data the textbook tests alarm on every window.
     Here the reference is cut into five stretches. Windows of each are judged against the other
     four, and their effects give each column a limit for every batch size. An alarm needs the
-    detector's own, and an effect beyond the limit. A column's shares of gaps and of values out of
-    range have limits of their own, so that its ordinary swings do not hide them.
+    detector's own, and an effect beyond the limit. A column's shares of gaps, of values far out of
+    range and of one repeated value have limits of their own, so that its ordinary swings do not
+    hide them.
 
     Parameters
     ----------
@@ -99,6 +100,10 @@ class TimeCalibratedDetector(WrappedDetector):
         names = list(dict.fromkeys(name for window in effects[0] for name in window))
         tables = [np.array([[w.get(name, 0) for name in names] for w in e]) for e in effects]
         limits = np.array([ordinary_limits(table, self.alpha) for table in tables])
+        # A share cannot pass 1, so its limit stays below that unless the reference got there.
+        is_share = np.array([kind != "effect" for _, kind in names])
+        highest = np.array([table.max(axis=0) for table in tables])
+        limits = np.where(is_share, np.minimum(limits, (1 + highest) / 2), limits)
         # A smaller window can only move more.
         limits = np.maximum.accumulate(limits[::-1])[::-1]
         self.limits_ = dict(zip(names, limits.T, strict=True))
@@ -155,8 +160,8 @@ class TimeCalibratedDetector(WrappedDetector):
 
     def _summarise_chunk(self, X: Any, y: Any) -> Summary:
         summary = self.detector_.summarise(X, y)
-        counts = self.strays_.count(X) if self.strays_ and summary.n_rows else 0
-        return replace(summary, value=(summary.value, counts))
+        tally = self.strays_.tally(X) if self.strays_ and summary.n_rows else 0
+        return replace(summary, value=(summary.value, tally))
 
     def _effects(self, result: DriftResult, summary: Summary) -> dict[Any, float]:
         parts = result.features if result.columnwise else {None: result}
@@ -178,7 +183,7 @@ class TimeCalibratedDetector(WrappedDetector):
         limits = {key: self._limit(key, result.n_batch) for key in effects}
 
         def alarms(key: tuple[Any, str]) -> bool:
-            own = result if key[0] is None else result.features[key[0]]
+            own = result.features[key[0]] if result.columnwise else result
             return own.drift and effects[key] > limits[key]
 
         found = {key for key in effects if alarms(key)}
@@ -186,7 +191,7 @@ class TimeCalibratedDetector(WrappedDetector):
         worst = max(effects, key=lambda key: (key in found, effects[key] / limits[key]))
         named = {name for name, _ in found}
         features = {
-            name: replace(feature, drift=feature.drift and bool(named & {name, None}))
+            name: replace(feature, drift=name in named or (feature.drift and None in named))
             for name, feature in result.features.items()
         }
         blind = [name for name in features if name not in named and self._is_blind(name, result)]
@@ -199,7 +204,7 @@ class TimeCalibratedDetector(WrappedDetector):
             effect=effects[worst],
             pvalue=None,
             features=features,
-            skipped={**result.skipped, **dict.fromkeys(blind, _ONLY_STRAYS)},
+            skipped={**result.skipped, **dict.fromkeys(blind, _RESTLESS)},
             reason=_reason(result, len(named), len(blind)),
         )
 
@@ -221,5 +226,5 @@ def _reason(result: DriftResult, n_named: int, n_blind: int) -> str:
     elif result.drift and not n_named:
         reason = f"The reference itself ordinarily moves this much. {reason}"
     if n_blind:
-        reason += f" {n_blind} could be checked only for gaps and values out of range."
+        reason += f" For {n_blind}, the reference moves too much for the test to alarm."
     return reason

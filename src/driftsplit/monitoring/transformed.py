@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -122,11 +123,11 @@ def _documents(X: Any) -> list[Any]:
         column = np.asarray(X, dtype=object)
         if column.shape[1:] not in ((), (1,)):
             raise ValueError(
-                f"A text vectoriser takes one column, and X has shape {column.shape}. Pass that "
-                "column, or use a ColumnTransformer."
+                f"A text vectoriser takes one column, and X has shape {column.shape}. Pass the "
+                "column of text."
             )
         X = column.ravel()
-    return ["" if is_missing(text) else text for text in X]
+    return ["" if is_missing(v) else str(v) if isinstance(v, Real) else v for v in X]
 
 
 def _dense(X: Any) -> Any:

@@ -32,7 +32,7 @@ _PERIODS = {
 
 def _as_datetime(value: Any, name: Any) -> dt.datetime:
     try:
-        return dt.datetime.fromisoformat(str(value))
+        return dt.datetime.fromisoformat(str(getattr(value, "start_time", value)))
     except ValueError:
         raise ValueError(
             f"The time column {name!r} holds {value!r}, which is not an ISO date such as "
