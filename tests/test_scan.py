@@ -147,6 +147,13 @@ def test_a_short_outage_in_the_reference_does_not_excuse_a_dead_sensor(dead, rng
     assert detector.detect(batch).drifted_features == [1]
 
 
+def test_a_little_more_than_the_usual_gaps_is_no_alarm(rng):
+    rows = rng.normal(size=(3200, 1)).cumsum(axis=0)
+    rows[1000:1018] = rows[3000:3024] = np.nan
+    detector = ds.TimeCalibratedDetector(window=200).fit(rows[:3000])
+    assert not detector.detect(rows[3000:]).drift
+
+
 def test_periods_as_the_time_column():
     frame = year()
     periods = frame.assign(when=frame["when"].dt.to_period("M"))

@@ -43,9 +43,10 @@ def as_text(X):
 
 
 def seconds(function, budget=0.5):
-    """The quickest of as many runs as fit in the budget, and the last one's outcome."""
+    """The quickest of the runs that fit in the budget, and the last one's outcome."""
     times = []
-    while sum(times) < budget and len(times) < 200:
+    # A single run can be all garbage collection.
+    while (sum(times) < budget and len(times) < 200) or (len(times) < 3 and sum(times) < 2):
         start = time.perf_counter()
         outcome = function()
         times.append(time.perf_counter() - start)

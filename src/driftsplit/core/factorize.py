@@ -70,17 +70,23 @@ def factorize_series(column: nw.Series[Any]) -> Factors:
 
 
 def _factorize_polars_text(text: Any, enum: Any) -> Factors:
-    """The first rows usually hold every level, which saves a pass to find them."""
+    """The first rows usually hold nearly every level, which saves a pass to find them."""
     levels = text.head(_FEW_ROWS).unique().drop_nulls().to_list()
     coded = text.cast(enum(levels), strict=False)
+    codes = _stored_codes(coded)
     if coded.null_count() > text.null_count():
-        levels += text.filter(coded.is_null()).unique().drop_nulls().to_list()
-        coded = text.cast(enum(levels))
-    return _stored_codes(coded), levels
+        rows = np.flatnonzero(codes < 0)
+        rest = text.gather(rows)
+        levels += rest.unique().drop_nulls().to_list()
+        codes[rows] = _stored_codes(rest.cast(enum(levels)))
+    return codes, levels
 
 
 def _stored_codes(series: Any) -> np.ndarray:
-    return series.to_physical().cast(int).fill_null(-1).to_numpy()
+    stored = series.to_physical()
+    if stored.null_count():
+        stored = stored.cast(int).fill_null(-1)
+    return stored.to_numpy().astype(np.intp)
 
 
 def _only_used(codes: np.ndarray, dictionary: list[Any]) -> Factors:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from html import escape
@@ -169,9 +170,9 @@ class DriftResult:
                 f"{name} ({self.features[name].effect:.2g})" for name in self.drifted_features
             ],
             "New levels": [f"{name} {[*new][:3]}" for name, new in self.unseen_levels.items()],
-            "Not tested": [f"{name} ({why})" for name, why in self.skipped.items()],
         }
-        return lines + [f"{title}: {abridge(items)}" for title, items in listings.items() if items]
+        lines += [f"{title}: {abridge(items)}" for title, items in listings.items() if items]
+        return lines + untested_lines(self.skipped)
 
     def __repr__(self) -> str:
         return "\n  ".join([self._headline(), *self._details()])
@@ -194,6 +195,14 @@ def abridge(items: list[Any], limit: int = _COLUMNS_SHOWN) -> str:
     """A comma-separated list that stays short."""
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + more
+
+
+def untested_lines(skipped: Mapping[Any, str]) -> list[str]:
+    """One line for each reason, with the columns that it applies to."""
+    names = defaultdict(list)
+    for name, why in skipped.items():
+        names[why].append(name)
+    return [f"Not tested: {abridge(columns)} ({why})" for why, columns in names.items()]
 
 
 def make_frame(columns: dict[str, list[Any]], backend: str | None) -> Any:

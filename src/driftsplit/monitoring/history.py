@@ -10,7 +10,14 @@ from os import PathLike
 from typing import Any
 
 from driftsplit.core.profile import ColumnProfile
-from driftsplit.core.result import DriftResult, abridge, make_frame, notebook_card, to_plain
+from driftsplit.core.result import (
+    DriftResult,
+    abridge,
+    make_frame,
+    notebook_card,
+    to_plain,
+    untested_lines,
+)
 
 
 @dataclass(frozen=True)
@@ -149,8 +156,7 @@ class DriftHistory:
         if (first := self.first_alarm) is not None:
             lines.append(f"Behind the first alarm: {abridge(first.drifted_features)}")
             lines.append(f"Behind all alarms: {abridge(self.drifted_features)}")
-        if skipped := {name: why for r in self.results for name, why in r.skipped.items()}:
-            lines.append(f"Not tested: {abridge([f'{n} ({why})' for n, why in skipped.items()])}")
+        lines += untested_lines({n: why for r in self.results for n, why in r.skipped.items()})
         if unjudged := [window.label for window in self if window.result is None]:
             lines.append(f"Not judged: {abridge(unjudged, 5)}")
         return lines

@@ -14,18 +14,19 @@ _BURSTY_SHARE = 0.25
 _BURST_MARGIN = 1.5
 
 
-def ordinary_limits(effects: np.ndarray, alpha: float) -> np.ndarray:
+def ordinary_limits(effects: np.ndarray, is_share: np.ndarray, alpha: float) -> np.ndarray:
     """Each column's limit, from effects of shape (n_windows, n_columns).
 
     A column that moves in bursts gets a margin over its own largest. Among the others, it would
-    raise all of their limits.
+    raise all of their limits. Shares of stray values come in bursts too, and cannot pass 1.
     """
     effects = np.maximum(effects, 0)
     highest = effects.max(axis=0)
     limits = np.maximum(_BURST_MARGIN * highest, LEAST_EFFECT)
-    if (is_steady := np.median(effects, axis=0) > _BURSTY_SHARE * highest).any():
+    is_steady = ~is_share & (np.median(effects, axis=0) > _BURSTY_SHARE * highest)
+    if is_steady.any():
         limits[is_steady] = _joint_limits(effects[:, is_steady], alpha)
-    return limits
+    return np.where(is_share, np.minimum(limits, (1 + highest) / 2), limits)
 
 
 def _joint_limits(effects: np.ndarray, alpha: float) -> np.ndarray:

@@ -18,9 +18,8 @@ from driftsplit.core.table import Table
 KINDS = ("missing", "out of range", "stuck")
 # In deviations. A wandering column can leave its range, but not by this much.
 _REACH = 10.0
-_LEAST_SHARE = 0.05
-# A sound sensor with a coarse scale also repeats itself for a while.
-_LEAST_STUCK_SHARE = 0.5
+# For each kind, the least change that counts. A sound but coarse sensor also repeats itself.
+_LEAST_CHANGES = np.array([[0.1], [0.1], [0.5]])
 _LEAST_COMMON_SHARE = 0.005
 _LEVEL = 0.001
 
@@ -88,20 +87,20 @@ class Strays:
         batch = self.schema.read(Table(X, one_column=len(self.schema.names) == 1))
         return _tally(self.schema, self.scale, batch)
 
-    def effects(self, tally: Tally, n_rows: int) -> dict[tuple[Any, str], float]:
-        """For each column and kind, the change in its share if that is clear, and otherwise 0."""
+    def changes(self, tally: Tally, n_rows: int, *, clear_only: bool) -> dict[Any, float]:
+        """For each column and kind, the change in its share of the rows, or 0 if left out."""
         values = (tally.ends * [[-1], [1]]).tolist()
-        usual = [[c.get(v, 0) for c, v in zip(self.common, end, strict=True)] for end in values]
-        rises = self._clear_changes(np.array(usual, dtype=int), tally.at_ends, n_rows)
-        rises[rises < _LEAST_STUCK_SHARE] = 0
-        stuck = np.pad(rises.max(axis=0), (0, len(self.schema.categorical)))
-        changes = np.abs(self._clear_changes(self.marked, tally.marked, n_rows))
+        usual = np.array(
+            [[c.get(v, 0) for c, v in zip(self.common, end, strict=True)] for end in values], int
+        )
+        rises = tally.at_ends / n_rows - usual / self.n_rows
+        worse_end = rises.argmax(axis=0), np.arange(len(self.common))
+        stuck = np.array([usual[worse_end], tally.at_ends[worse_end]]) * (rises[worse_end] > 0)
+        stuck = np.pad(stuck, ((0, 0), (0, len(self.schema.categorical))))
+        old, new = np.vstack([self.marked, stuck[0]]), np.vstack([tally.marked, stuck[1]])
+        changes = np.abs(new / n_rows - old / self.n_rows)
+        if clear_only:
+            is_significant = share_pvalues(old, self.n_rows, new, n_rows) < _LEVEL
+            changes *= is_significant & (changes >= _LEAST_CHANGES)
         keys = [(name, kind) for kind in KINDS for name in self.schema.tested_names]
-        return dict(zip(keys, np.append(changes, stuck).tolist(), strict=True))
-
-    def _clear_changes(self, old: np.ndarray, new: np.ndarray, n_rows: int) -> np.ndarray:
-        changes = new / n_rows - old / self.n_rows
-        is_clear = np.abs(changes) >= _LEAST_SHARE
-        pvalues = share_pvalues(old[is_clear], self.n_rows, new[is_clear], n_rows)
-        is_clear[is_clear] = pvalues < _LEVEL
-        return changes * is_clear
+        return dict(zip(keys, changes.ravel().tolist(), strict=True))

@@ -99,11 +99,8 @@ class TimeCalibratedDetector(WrappedDetector):
             raise ValueError("Too few stretches of the reference hold two classes to calibrate on.")
         names = list(dict.fromkeys(name for window in effects[0] for name in window))
         tables = [np.array([[w.get(name, 0) for name in names] for w in e]) for e in effects]
-        limits = np.array([ordinary_limits(table, self.alpha) for table in tables])
-        # A share cannot pass 1, so its limit stays below that unless the reference got there.
         is_share = np.array([kind != "effect" for _, kind in names])
-        highest = np.array([table.max(axis=0) for table in tables])
-        limits = np.where(is_share, np.minimum(limits, (1 + highest) / 2), limits)
+        limits = np.array([ordinary_limits(table, is_share, self.alpha) for table in tables])
         # A smaller window can only move more.
         limits = np.maximum.accumulate(limits[::-1])[::-1]
         self.limits_ = dict(zip(names, limits.T, strict=True))
@@ -154,7 +151,7 @@ class TimeCalibratedDetector(WrappedDetector):
                 summary = judge._summarise_chunk(take_rows(X, rows), take_rows(y, rows))
                 result = verdict_if_any(judge.detector_, _inner_summary(summary))
                 if result is not None:
-                    found.append(judge._effects(result, summary))
+                    found.append(judge._effects(result, summary, clear_only=False))
             effects.append(found)
         return effects
 
@@ -163,12 +160,14 @@ class TimeCalibratedDetector(WrappedDetector):
         tally = self.strays_.tally(X) if self.strays_ and summary.n_rows else 0
         return replace(summary, value=(summary.value, tally))
 
-    def _effects(self, result: DriftResult, summary: Summary) -> dict[Any, float]:
+    def _effects(
+        self, result: DriftResult, summary: Summary, *, clear_only: bool
+    ) -> dict[Any, float]:
         parts = result.features if result.columnwise else {None: result}
         effects = {(name, "effect"): part.effect for name, part in parts.items()}
         if self.strays_ is None:
             return effects
-        strays = self.strays_.effects(summary.value[1], summary.n_rows)
+        strays = self.strays_.changes(summary.value[1], summary.n_rows, clear_only=clear_only)
         return effects | {key: share for key, share in strays.items() if key[0] in result.features}
 
     def _limit(self, key: tuple[Any, str], n_rows: int) -> float:
@@ -179,7 +178,7 @@ class TimeCalibratedDetector(WrappedDetector):
 
     def _test(self, summary: Summary) -> DriftResult:
         result = self.detector_.detect(_inner_summary(summary))
-        effects = self._effects(result, summary)
+        effects = self._effects(result, summary, clear_only=True)
         limits = {key: self._limit(key, result.n_batch) for key in effects}
 
         def alarms(key: tuple[Any, str]) -> bool:
