@@ -88,7 +88,9 @@ class D3Detector(BaseDriftDetector):
 
     def _test(self, summary: Summary) -> DriftResult:
         cells = np.random.default_rng(self.seed_).permutation(summary.value.rows)
-        samples = map(self._far_as_gaps, (self.cells_, cells))
+        samples = [self.cells_, cells]
+        if self.classifier is None:
+            samples = [self._far_as_gaps(sample) for sample in samples]
         old, new, sources = self.encoder_.pooled_features(*samples)
         halves = (old[::2], new[::2]), (old[1::2], new[1::2])
         folds = [self._fold(train, test, sources) for train, test in (halves, halves[::-1])]
@@ -116,7 +118,7 @@ class D3Detector(BaseDriftDetector):
     def _far_as_gaps(self, cells: np.ndarray) -> np.ndarray:
         """A code such as -999 would set the discriminant's weights, and misrank the other rows."""
         is_far = self.encoder_.scale.is_far(cells[:, : self.encoder_.n_numeric])
-        if self.classifier is None and is_far.any():
+        if is_far.any():
             cells = cells.copy()
             cells[:, : self.encoder_.n_numeric][is_far] = np.nan
         return cells

@@ -123,7 +123,8 @@ class PerformanceDetector(BaseDriftDetector):
         if self.estimator is None:
             answers = np.tile(teacher.guess(cells), 2)
         else:
-            tame = reference.take(target.tame_rows(reference.y))
+            kept = target.tame_rows(reference.y)
+            tame = reference if len(kept) == len(reference) else reference.take(kept)
             teacher.model = deployed_model(self.estimator, tame.raw, tame.y, seed)
             answers = unseen_answers(
                 self.estimator, rows, self._answer, *teacher.errors(rows), seed

@@ -88,7 +88,7 @@ class Strays:
         return _tally(self.schema, self.scale, batch)
 
     def changes(self, tally: Tally, n_rows: int, *, clear_only: bool) -> dict[Any, float]:
-        """For each column and kind, the change in its share of the rows, or 0 if left out."""
+        """For each column and kind, the change in its share of the rows."""
         values = (tally.ends * [[-1], [1]]).tolist()
         usual = np.array(
             [[c.get(v, 0) for c, v in zip(self.common, end, strict=True)] for end in values], int
@@ -103,4 +103,5 @@ class Strays:
             is_significant = share_pvalues(old, self.n_rows, new, n_rows) < _LEVEL
             changes *= is_significant & (changes >= _LEAST_CHANGES)
         keys = [(name, kind) for kind in KINDS for name in self.schema.tested_names]
-        return dict(zip(keys, changes.ravel().tolist(), strict=True))
+        found = zip(keys, changes.ravel().tolist(), strict=True)
+        return {key: change for key, change in found if change or not clear_only}
