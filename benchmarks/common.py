@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -56,6 +57,12 @@ def spread(function, jobs, n_jobs):
 def labelled_table(folder, name):
     frame = pd.read_parquet(folder / f"{name}.parquet")
     return frame.drop(columns="target"), frame["target"].to_numpy()
+
+
+@cache
+def cached_table(folder, name):
+    """For callers that change nothing. Workers could not unpickle a cache made in a script."""
+    return labelled_table(folder, name)
 
 
 def show(table, form="{:.3f}"):

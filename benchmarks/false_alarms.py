@@ -1,14 +1,13 @@
 """The share of drift-free batches that alarm, with a new reference for every trial."""
 
 import sys
-from functools import cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from benchmarks.common import DETECTORS, arguments, build, labelled_table, show, spread
+from benchmarks.common import DETECTORS, arguments, build, cached_table, show, spread
 
 SYNTHETIC = ["gaussian", "skewed", "tied", "200 columns"]
 REAL = ["adult", "magic", "spambase"]
@@ -16,12 +15,10 @@ BATCHES = [50, 1_000, 20_000]
 REFERENCE = 1_000
 ALPHA = 0.05
 
-real_table = cache(labelled_table)
-
 
 def draw(source, n_rows, rng, folder=None):
     if source in REAL:
-        X, y = real_table(folder, source)
+        X, y = cached_table(folder, source)
         rows = rng.integers(len(y), size=n_rows)
         return X.iloc[rows], y[rows]
     y = rng.integers(2, size=n_rows)
