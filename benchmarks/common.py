@@ -7,7 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 from joblib import Parallel, delayed, parallel_config
+from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import driftsplit as ds
 
@@ -35,6 +41,33 @@ DETECTORS = {
 def build(name, seed=0, **parameters):
     detector = clone(DETECTORS[name]).set_params(**parameters)
     return detector.set_params(random_state=seed) if hasattr(detector, "random_state") else detector
+
+
+def learner(kind, regression=False):
+    """A forest (0), boosted trees (1) or a network (2)."""
+    if kind == 0:
+        settings = {"n_estimators": 60, "min_samples_leaf": 2, "random_state": 0}
+        if regression:
+            return ensemble.RandomForestRegressor(max_features=0.5, **settings)
+        return ensemble.RandomForestClassifier(**settings)
+    if kind == 1:
+        settings = {"max_iter": 50, "l2_regularization": 1.0, "random_state": 0}
+        if regression:
+            return ensemble.HistGradientBoostingRegressor(**settings)
+        return ensemble.HistGradientBoostingClassifier(**settings)
+    settings = {"hidden_layer_sizes": (64,), "alpha": 0.01, "max_iter": 60, "random_state": 0}
+    if regression:
+        return TransformedTargetRegressor(MLPRegressor(**settings), transformer=StandardScaler())
+    return MLPClassifier(**settings)
+
+
+def table_model(X, kind, regression=False):
+    """One of the learners, behind what it needs to take this frame with its text and gaps."""
+    numeric = [name for name in X if pd.api.types.is_numeric_dtype(X[name])]
+    numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=20, sparse_output=False)
+    columns = make_column_transformer((numbers, numeric), remainder=levels)
+    return make_pipeline(columns, learner(kind, regression))
 
 
 def arguments(description, *, data=True, detectors=None):

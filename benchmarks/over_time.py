@@ -19,12 +19,14 @@ def seasonal(n_rows, rng):
     return rng.standard_normal((n_rows, WIDTH)) + 2 * np.sin(phase)
 
 
-def window_alarms(series, seed, calibrate=True):
+def window_alarms(series, seed, textbook=False):
     """The share of windows that alarm before, and after, one column moves by a deviation."""
     X = series(REFERENCE + 2 * N_WINDOWS * WINDOW, np.random.default_rng(seed))
     X[-N_WINDOWS * WINDOW :, 0] += X[:, 0].std()
-    options = {"window": WINDOW, "reference": REFERENCE, "calibrate": calibrate, "progress": False}
-    history = ds.scan(ds.TabularDetector(), X, **options)
+    options = {"window": WINDOW, "reference": REFERENCE, "progress": False}
+    if textbook:
+        X[:REFERENCE] = np.random.default_rng(seed).permutation(X[:REFERENCE])
+    history = ds.scan(ds.TabularDetector(), X, calibrate=not textbook, **options)
     return np.reshape([window.drift for window in history], (2, -1)).mean(axis=1)
 
 
@@ -45,10 +47,10 @@ def main():
     options = arguments(__doc__, data=False).parse_args()
     found = {}
     for series in (autocorrelated, seasonal):
-        for calibrate in (True, False):
-            jobs = [(series, seed, calibrate) for seed in range(30)]
+        for textbook in (False, True):
+            jobs = [(series, seed, textbook) for seed in range(30)]
             before, after = np.mean(spread(window_alarms, jobs, options.jobs), axis=0)
-            name = f"{series.__name__}, {'calibrated' if calibrate else 'textbook'}"
+            name = f"{series.__name__}, {'textbook' if textbook else 'calibrated'}"
             found[name] = {"No drift": before, "After the shift": after}
     show(found)
     found = {}

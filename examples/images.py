@@ -12,7 +12,7 @@ from driftsplit import GaussianSplitDetector, TransformedDetector, VariationalAu
 digits = load_digits()
 reference, batch, y, _ = train_test_split(digits.images, digits.target, random_state=0)
 
-reducer = VariationalAutoencoder(4, n_epochs=100) if sys.argv[1:] == ["vae"] else PCA(32)
+reducer = VariationalAutoencoder(8, n_epochs=100) if sys.argv[1:] == ["vae"] else PCA(32)
 detector = TransformedDetector(reducer, GaussianSplitDetector(random_state=0), random_state=0)
 detector.fit(reference, y)
 

@@ -21,7 +21,7 @@ _DETECTORS = {
     "tabular": ds.TabularDetector(),
     "pca": ds.ReconstructionErrorDetector(random_state=0),
     "d3": ds.D3Detector(random_state=0),
-    "student": ds.StudentTeacherDetector(random_state=0),
+    "student": ds.StudentTeacherDetector(random_state=1),
     "scores": ds.GaussianSplitDetector(n_splits=4, random_state=0),
     "features": ds.GaussianSplitDetector(split_on="features", random_state=0),
     "summary": ds.SummaryStatisticDetector(),

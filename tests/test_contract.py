@@ -23,7 +23,7 @@ EXPORTED = [
 VARIANTS = [
     ds.GaussianSplitDetector(split_on="features"),
     ds.GaussianSplitDetector(split_on="features", thresholds="paper"),
-    ds.GaussianSplitDetector(thresholds="paper", n_splits=2, scoring="balanced_accuracy"),
+    ds.GaussianSplitDetector(n_splits=2, scoring="balanced_accuracy"),
     ds.GaussianSplitDetector(estimator=LogisticRegression(), n_splits=2, n_jobs=2),
     ds.StudentTeacherDetector(estimator=DecisionTreeClassifier()),
     ds.ReconstructionErrorDetector(method="autoencoder"),
@@ -31,7 +31,7 @@ VARIANTS = [
     ds.TabularDetector(overrides={0: "psi"}),
     ds.PerformanceDetector(estimator=LogisticRegression()),
     ds.PredictionDriftDetector(estimator=LogisticRegression()),
-    ds.TimeCalibratedDetector(ds.PerformanceDetector(), window=100),
+    ds.TimeCalibratedDetector(ds.ConceptShiftDetector(), window=100),
     ds.TransformedDetector(PCA(2), ds.KSDetector()),
     ds.TimeCalibratedDetector(ds.D3Detector(), window=100),
 ]
@@ -114,6 +114,6 @@ def test_importing_loads_no_extra():
 
 
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr("driftsplit.core.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("driftsplit._extras.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"driftsplit\[skops\]"):
         ds.save(ds.KSDetector(), tmp_path / "detector")

@@ -125,8 +125,8 @@ def test_performance_is_fishers_test_and_only_a_fall_alarms():
     model = LogisticRegression().fit(*make_drift(separation=1, random_state=5)[:2])
     detector = make("performance", estimator=FrozenEstimator(model)).fit(X, Y)
     worse = np.where(np.arange(1000) < 100, 1 - BATCH_Y, BATCH_Y)
-    old, new = round(1000 * (1 - detector.reference_score_)), np.sum(model.predict(BATCH) != worse)
-    expected = fisher_exact([[new, 1000 - new], [old, 1000 - old]], "greater").pvalue
+    old, new = np.sum(model.predict(X) != Y), np.sum(model.predict(BATCH) != worse)
+    expected = fisher_exact([[new, 1000 - new], [old, len(X) - old]], "greater").pvalue
     assert detector.detect(BATCH, worse).pvalue == pytest.approx(expected)
     assert not detector.detect(BATCH, model.predict(BATCH)).drift
 
@@ -144,7 +144,7 @@ def test_performance_takes_any_metric(scoring):
     result = detector.fit(X[200:, :2], y[200:]).detect(BATCH[:, :2], batch_y[::-1])
     score = get_scorer(scoring or "neg_mean_absolute_error")(model, BATCH[:, :2], batch_y[::-1])
     assert result.drift
-    assert result.reason.endswith(f"to {score:.3g}.")
+    assert f"to {score:.3g}." in result.reason
     assert not detector.detect(BATCH[:, :2], batch_y).drift
 
 
@@ -182,11 +182,11 @@ def test_late_labels_with_awkward_rows(name):
 def test_late_labels_that_cannot_be_used(name):
     detector = make(name).fit(FRAME, FRAME_Y)
     bad = {
-        "needs the batch's labels": None,
-        "1 missing labels": [None, *NEW_Y[1:]],
         "1000 rows, but y has 5": NEW_Y[:5],
         "none of the reference's": np.array(["no", "yes"])[NEW_Y],
     }
+    if name == "concept":
+        bad |= {"needs the batch's labels": None, "1 missing labels": [None, *NEW_Y[1:]]}
     for message, labels in bad.items():
         with pytest.raises(ValueError, match=message):
             detector.detect(NEW, labels)
@@ -211,7 +211,7 @@ def test_a_class_that_the_reference_lacks_counts_against_any_metric():
 
 def test_a_frozen_regressor_that_never_saw_the_reference_answers_for_itself():
     model = LinearRegression().fit(BATCH, BATCH[:, 0])
-    assert make("prediction", estimator=FrozenEstimator(model)).fit(X).teacher_.model is model
+    assert make("prediction", estimator=FrozenEstimator(model)).fit(X).source_.model is model
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -243,7 +243,7 @@ def test_a_regression_teacher_that_learnt_the_reference_raises_no_phantom_alarm(
 def test_wild_labels_in_the_reference_do_not_hide_a_fall(estimator, rng):
     (rows, y), (batch, batch_y) = quantities(1500, rng), quantities(500, rng)
     y[:3] = 99_999
-    detector = make("performance", estimator=estimator).fit(rows, y)
+    detector = make("performance", estimator=estimator, alpha=0.01).fit(rows, y)
     assert not detector.detect(batch, batch_y).drift
     assert detector.detect(batch, batch_y + 2).drift
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import driftsplit as ds
-from driftsplit.core.table import Table
+from driftsplit._tables.table import Table
 
 TEXT = ["b", "a", None, "late", "ü"]
 VALUES = {
@@ -29,7 +29,7 @@ def long_column(values, rng):
 
 
 def assert_codes_spell(frame, items):
-    codes, distinct = Table(frame).factorize("x")
+    codes, distinct = Table.of(frame).factorize("x")
     expected = [item if item == item else None for item in items]
     assert [[*distinct, None][code] for code in codes] == expected
     assert sorted(distinct) == sorted(set(expected) - {None})
@@ -61,4 +61,7 @@ SPELLINGS = [(False, True), (0, 1), ("false", "true"), ("FALSE", "TRUE")]
 def test_booleans_in_another_spelling_are_the_same_levels(old, new):
     detector = ds.ChiSquaredDetector().fit(np.repeat(old, [300, 100])[:, None])
     assert detector.detect(np.repeat(new, [150, 50])[:, None]).effect == 0
-    assert detector.detect(np.repeat(new, [50, 150])[:, None]).effect == 0.5
+    plain = ds.ChiSquaredDetector().fit(np.repeat(["a", "b"], [300, 100])[:, None])
+    expected = plain.detect(np.repeat(["a", "b"], [50, 150])[:, None])
+    assert expected.drift
+    assert detector.detect(np.repeat(new, [50, 150])[:, None]).effect == expected.effect

@@ -17,7 +17,9 @@ def test_a_detector_gives_the_result_that_it_gave(name):
     saved = ds.load(FILES[name])
     result, expected = saved["detector"].detect(saved["X"], saved["y"]), saved["result"]
     assert (result.drift, result.n_reference) == (expected.drift, expected.n_reference)
-    assert result.statistic == pytest.approx(expected.statistic, rel=0.01)
+    # Fixes to a method apply to detectors that were saved before them.
+    is_mended = name in ("ConceptShiftDetector", "GaussianSplitDetector")
+    assert result.statistic == pytest.approx(expected.statistic, rel=0.2 if is_mended else 0.01)
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name.startswith("stream")])

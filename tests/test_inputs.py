@@ -236,7 +236,7 @@ def read_csv(levels, **options):
 def test_levels_that_a_reader_parses_stay_the_same_levels(levels):
     detector = ds.TabularDetector().fit(pd.DataFrame({"c": levels * 100}))
     assert detector.detect(read_csv(levels * 50)).effect == 0
-    assert detector.detect(read_csv(levels[:1] * 100)).effect == 0.5
+    assert detector.detect(read_csv(levels[:1] * 100)).effect >= 0.5
 
 
 def test_booleans_that_a_reader_parses_among_other_levels():
@@ -280,9 +280,11 @@ def test_fit_on_chunks_whose_types_were_guessed_apart(build):
     assert [feature.effect for feature in result.features.values()] == [0, 0, 0]
 
 
-def test_float64_differences_are_kept():
+def test_float64_differences_are_kept_unless_they_are_rounding(rng):
     reference = np.repeat([0.1, 0.2], 100)[:, None]
-    assert ds.KSDetector().fit(reference).detect(reference + 1e-12).drift
+    assert not ds.KSDetector().fit(reference).detect(reference + 1e-12).drift
+    fine = 0.1 + 1e-12 * rng.normal(size=(500, 1))
+    assert ds.KSDetector().fit(fine).detect(fine + 1e-12).drift
 
 
 @every

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import driftsplit as ds
-from driftsplit.core import lazy
+from driftsplit._tables import partitions
 from tests.support import customers, make
 
 X, Y = customers(1500, seed=1)
@@ -53,13 +53,14 @@ def test_parts_give_the_result_of_the_whole(name, in_parts):
 
 
 def test_fit_takes_an_even_bounded_sample(in_parts, monkeypatch):
-    monkeypatch.setattr(lazy, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(partitions, "SAMPLE_ROWS", 500)
     rows = np.arange(5000)
-    sample = lazy.in_memory(in_parts(pd.DataFrame({"row": rows})), rows)
-    assert (np.asarray(sample.X["row"]) == sample.y).all()
-    assert (len(sample.y), sample.share) == (500, 0.1)
-    assert (np.diff(sample.y) > 0).all()
-    assert np.bincount(sample.y // 1000) == pytest.approx([100] * 5, abs=30)
+    sample = partitions.reference_rows(in_parts(pd.DataFrame({"row": rows})), y=rows)
+    kept = np.asarray(sample.beside["y"])
+    assert (np.asarray(sample.X["row"]) == kept).all()
+    assert (len(kept), sample.share) == (500, 0.1)
+    assert (np.diff(kept) > 0).all()
+    assert np.bincount(kept // 1000) == pytest.approx([100] * 5, abs=30)
 
 
 @pytest.mark.parametrize("n_labels", [1400, 1600])
@@ -117,7 +118,7 @@ def test_scan_refuses_what_it_cannot_do_in_parts():
     with pytest.raises(ValueError, match="fixed"):
         ds.scan(ds.KSDetector(), dd.from_pandas(X, npartitions=2), mode="sliding")
     with pytest.raises(TypeError, match="Collect it"):
-        ds.scan(ds.KSDetector(), pl.from_pandas(X).lazy())
+        ds.scan(ds.KSDetector(), iter([X, X]))
 
 
 def test_chunks_whose_order_and_types_differ():
@@ -129,5 +130,6 @@ def test_chunks_whose_order_and_types_differ():
 def test_whole_rows_with_lazy_labels():
     detector, labels = make("performance").fit(X, Y), pl.LazyFrame({"y": BATCH_Y})
     assert detector.detect(BATCH, labels) == detector.detect(BATCH, BATCH_Y)
-    with pytest.raises(TypeError, match="not a column's name"):
+    assert detector.detect(BATCH.assign(y=BATCH_Y), "y") == detector.detect(BATCH, BATCH_Y)
+    with pytest.raises(ValueError, match="y names 'target', but the columns are"):
         detector.detect(BATCH, "target")

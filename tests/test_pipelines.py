@@ -99,7 +99,7 @@ def test_eight_threads_lose_no_row_and_count_none_twice():
 
 def test_a_monitor_refuses_a_detector_that_needs_labels():
     with pytest.raises(ValueError, match="no labels"):
-        ds.DriftMonitor(make("performance")).fit(X, Y)
+        ds.DriftMonitor(make("concept")).fit(X, Y)
 
 
 def test_a_detector_as_the_last_step(rng):

@@ -80,7 +80,8 @@ def test_labels_that_have_not_come_yet():
     frame["target"] = frame["target"].where((frame["when"] < "2024-12-01") & (frame.index % 9 > 0))
     assert by_month(frame, make("features"))[-1].drift
     history = by_month(frame, make("performance"))
-    assert [window.drift for window in history[-3:]] == [True, True, None]
+    assert [window.result.source for window in history[-2:]] == ["some labels", "no labels"]
+    history = by_month(frame, make("concept"))
     assert history[-1].note == "too few labels or classes"
 
 
@@ -120,7 +121,7 @@ def test_ordinary_movement_is_no_alarm(series):
     before, after = np.mean([over_time.window_alarms(series, seed) for seed in range(10)], axis=0)
     assert before <= 0.1
     assert after >= 0.9 or series is over_time.seasonal
-    assert over_time.window_alarms(series, 0, calibrate=False)[0] >= 0.9
+    assert over_time.window_alarms(series, 0, textbook=True)[0] >= 0.9
 
 
 @pytest.mark.parametrize("name", ["tabular", "psi", "summary", "d3", "quanttree"])
@@ -161,7 +162,7 @@ def test_periods_as_the_time_column():
 
 
 def test_a_column_that_cannot_alarm_is_named(rng):
-    rows = np.column_stack([np.arange(3000), rng.normal(size=3000)])
+    rows = np.column_stack([np.arange(3000) + rng.random(3000), rng.normal(size=3000)])
     history = ds.scan(ds.KSDetector(), rows, window=200, reference=2000)
     assert [list(result.skipped) for result in history.results] == [[0]] * 5
     assert "Not tested: 0 (moves too much" in repr(history)

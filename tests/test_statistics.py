@@ -12,10 +12,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 import driftsplit as ds
-from driftsplit.core.calibration import holm
-from driftsplit.core.learners import Forest
-from driftsplit.core.means import shift_pvalues
-from driftsplit.core.ranks import auc
+from driftsplit._models.learners import Forest
+from driftsplit._stats.calibration import holm
+from driftsplit._stats.means import shift_pvalues
+from driftsplit._stats.ranks import auc
 from driftsplit.detectors.enclosing_ball import enclosing_centre
 
 seeds = st.integers(0, 10_000)
@@ -47,7 +47,10 @@ def test_chi_squared_is_scipys(seed, n_levels, n, m):
     expected = stats.chi2_contingency(table, correction=False)
     result = ds.ChiSquaredDetector(min_effect=0).fit(old[:, None]).detect(new[:, None])
     assert (result.statistic, result.pvalue) == pytest.approx(expected[:2])
-    assert result.effect == pytest.approx(np.abs(table[0] / n - table[1] / m).sum() / 2)
+    old_shares, new_shares = table[0] / n, table[1] / m
+    distance = np.abs(old_shares - new_shares).sum() / 2
+    angle = np.abs(np.arcsin(old_shares**0.5) - np.arcsin(new_shares**0.5)).max()
+    assert result.effect == pytest.approx(max(distance, angle), abs=0.005)
 
 
 @given(seeds, sizes, sizes, decimals)

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.frozen import FrozenEstimator
 
 from benchmarks.arena import cases
 from benchmarks.arena.rivals import ATC, CalibratedConfidence
@@ -14,16 +13,16 @@ from benchmarks.common import DETECTORS, arguments, build, show, spread
 
 
 def with_model(name):
-    return lambda model: build(name, estimator=FrozenEstimator(model))
+    return lambda model: build(name, estimator=model)
 
 
 ENTRANTS = {
     "GaussianSplit, with the model": with_model("GaussianSplit"),
     **{
         name: lambda model, name=name: build(name)
-        for name, detector in DETECTORS.items()
+        for name in DETECTORS
         # The arena's tables are all numbers, and its batches have no labels.
-        if name != "ChiSquared" and not detector.needs_batch_labels
+        if name not in ("ChiSquared", "Performance", "ConceptShift")
     },
     "StudentTeacher, with the model": with_model("StudentTeacher"),
     "PredictionDrift, with the model": with_model("PredictionDrift"),
@@ -41,15 +40,22 @@ SMALL = {
 }
 
 
-def verdicts(folder, task_name, seed, names, small):
+def entrant_for(task, name):
+    entrant = ENTRANTS[name](task.model)
+    return entrant if task.scoring == "accuracy" else entrant.set_params(scoring=task.scoring)
+
+
+def verdicts(folder, task_name, seed, names, small, scoring):
     warnings.simplefilter("ignore", ConvergenceWarning)
     task, rows = cases.task(folder, task_name, seed), []
+    if scoring:
+        task.measure_harm_in(scoring)
     for name in names:
         sizes = {"": (None, None)}
         if small and name in ("GaussianSplit", "GaussianSplit, with the model"):
             sizes |= SMALL
         fitted = {
-            n: ENTRANTS[name](task.model).fit(task.X[:n], task.y[:n])
+            n: entrant_for(task, name).fit(task.X[:n], task.y[:n])
             for n in {n for n, _ in sizes.values()}
         }
         for label, (n_reference, n_batch) in sizes.items():
@@ -91,10 +97,11 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--other", action="store_true", help="other data sets and corruptions")
     parser.add_argument("--small", action="store_true", help="also small batches and references")
+    parser.add_argument("--scoring", choices=["roc_auc", "f1"], help="for the Gaussian splits")
     parser.add_argument("--cases", type=Path, help="write every verdict to this CSV file")
     options = parser.parse_args()
     jobs = [
-        (options.data, name, seed, options.detectors, options.small)
+        (options.data, name, seed, options.detectors, options.small, options.scoring)
         for seed in options.seeds
         for name in (cases.OTHER_TASKS if options.other else cases.TASKS)
     ]

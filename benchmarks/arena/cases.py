@@ -14,23 +14,20 @@ import pandas as pd
 from scipy import ndimage
 from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPClassifier
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from benchmarks.common import learner
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # apt-get install dataset-fashion-mnist
 BATCH, REFERENCE, TRAIN, POOL = 1000, 5000, 5000, 3000
 HARMFUL, HARMLESS = 0.05, 0.01  # accuracy lost; a case between the two is not scored
 
-FOREST = RandomForestClassifier(60, min_samples_leaf=2, random_state=0)
-MODELS = [
-    FOREST,
-    HistGradientBoostingClassifier(max_iter=50, l2_regularization=1.0, random_state=0),
-    make_pipeline(StandardScaler(), MLPClassifier((64,), alpha=0.01, max_iter=60, random_state=0)),
-]
+FOREST = learner(0)
+MODELS = [FOREST, learner(1), make_pipeline(StandardScaler(), learner(2))]
 
 Change = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
@@ -41,6 +38,7 @@ class Case:
     name: str
     batch: np.ndarray
     loss: float
+    population: tuple[np.ndarray, np.ndarray]
 
     @property
     def truth(self) -> str:
@@ -60,11 +58,25 @@ class Task:
     X: np.ndarray
     y: np.ndarray
     accuracy: float
+    pool: tuple[np.ndarray, np.ndarray]
+    scoring: str = "accuracy"
     cases: list[Case] = field(default_factory=list)
 
     def add(self, family: str, name: str, X: np.ndarray, y: np.ndarray, rng) -> None:
         rows = rng.permutation(len(X))[:BATCH]
-        self.cases.append(Case(family, name, X[rows], self.accuracy - self.model.score(X, y)))
+        self.cases.append(
+            Case(family, name, X[rows], self.accuracy - self.model.score(X, y), (X, y))
+        )
+
+    def measure_harm_in(self, scoring: str) -> None:
+        """Use ROC AUC or F1, averaged over the classes if there are more than two."""
+        suffix = {"roc_auc": "_ovr", "f1": "_macro"}[scoring] if self.y.max() > 1 else ""
+        self.scoring, scorer = scoring + suffix, get_scorer(scoring + suffix)
+        before = scorer(self.model, *self.pool)
+        # Neither is defined on rows that lack a class.
+        self.cases = [case for case in self.cases if {*case.population[1]} == {*self.y}]
+        for case in self.cases:
+            case.loss = before - scorer(self.model, *case.population)
 
 
 def start(name: str, X, y, rng, in_time: bool = False) -> tuple[Task, np.ndarray]:
@@ -78,7 +90,9 @@ def start(name: str, X, y, rng, in_time: bool = False) -> tuple[Task, np.ndarray
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = clone(MODELS[kind]).fit(X[train], y[train])
     pool = rest[:POOL]
-    task = Task(name, model, X[reference], y[reference], model.score(X[pool], y[pool]))
+    task = Task(
+        name, model, X[reference], y[reference], model.score(X[pool], y[pool]), (X[pool], y[pool])
+    )
     for k in range(4):
         fresh = rng.permutation(rest)[:BATCH]
         task.add("none", str(k), X[fresh], y[fresh], rng)

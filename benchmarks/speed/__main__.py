@@ -40,7 +40,7 @@ def measure(name, X, y, batch, y_batch, drifted):
     pipeline = make_pipeline(build(name))
     build(name).fit(table[:100], y[:100])  # Late imports are not part of a fit.
     fit_time = seconds(partial(pipeline.fit, table, y), 0.2)[0]
-    detector, labels = pipeline[-1], y_batch if pipeline[-1].needs_batch_labels else None
+    detector, labels = pipeline[-1], y_batch if name in ("Performance", "ConceptShift") else None
     calls = {
         "array": partial(detector.detect, batch, labels),
         "pandas": partial(detector.detect, new, labels),

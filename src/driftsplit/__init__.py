@@ -1,16 +1,20 @@
-"""Drift detectors in the style of scikit-learn, for models that get no fresh labels."""
+"""Drift detectors in the style of scikit-learn, for models whose labels come late, few or never."""
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.result import DriftResult, FeatureResult
-from driftsplit.core.summary import RowSample, Summary
+from driftsplit._models.logged import LoggedPredictions
+from driftsplit._stats.calibration import Evidence, judge_columns
+from driftsplit._tables.batch import Batch
+from driftsplit.base import BaseDriftDetector
+from driftsplit.compose.autoencoder import VariationalAutoencoder
+from driftsplit.compose.monitor import DriftError, DriftMonitor, DriftWarning
+from driftsplit.compose.pipeline import detect
+from driftsplit.compose.time_calibrated import TimeCalibratedDetector
+from driftsplit.compose.transformed import TransformedDetector
 from driftsplit.detectors.chi_squared import ChiSquaredDetector
 from driftsplit.detectors.concept_shift import ConceptShiftDetector
 from driftsplit.detectors.d3 import D3Detector
 from driftsplit.detectors.enclosing_ball import EnclosingBallDetector
 from driftsplit.detectors.ks import KSDetector
 from driftsplit.detectors.mmd import MMDDetector
-from driftsplit.detectors.performance import PerformanceDetector
 from driftsplit.detectors.prediction import PredictionDriftDetector
 from driftsplit.detectors.psi import PSIDetector
 from driftsplit.detectors.quant_tree import QuantTreeDetector
@@ -29,19 +33,21 @@ from driftsplit.display import (
 from driftsplit.files import load, save
 from driftsplit.gaussian_split.detector import GaussianSplitDetector
 from driftsplit.gaussian_split.result import GaussianSplitResult
-from driftsplit.images.autoencoder import VariationalAutoencoder
-from driftsplit.monitoring.history import DriftHistory
-from driftsplit.monitoring.monitor import DriftError, DriftMonitor, DriftWarning
-from driftsplit.monitoring.pipeline import detect
-from driftsplit.monitoring.scan import scan
-from driftsplit.monitoring.stream import DriftStream
-from driftsplit.monitoring.time_calibrated import TimeCalibratedDetector
-from driftsplit.monitoring.transformed import TransformedDetector
+from driftsplit.over_time.history import DriftHistory, Window
+from driftsplit.over_time.scan import scan
+from driftsplit.performance.audit import Audit
+from driftsplit.performance.detector import PerformanceDetector
+from driftsplit.performance.result import PerformanceResult, Score
+from driftsplit.result import DriftResult, FeatureResult
+from driftsplit.streams.stream import DriftStream
+from driftsplit.summary import RowSample, Summary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
     "BaseDriftDetector",
+    "Batch",
     "ChiSquaredDetector",
     "ColumnDisplay",
     "ConceptShiftDetector",
@@ -59,14 +65,17 @@ __all__ = [
     "GaussianSplitResult",
     "HeatmapDisplay",
     "KSDetector",
+    "LoggedPredictions",
     "MMDDetector",
     "PSIDetector",
     "PerformanceDetector",
+    "PerformanceResult",
     "PredictionDriftDetector",
     "QuantTreeDetector",
     "RankingDisplay",
     "ReconstructionErrorDetector",
     "RowSample",
+    "Score",
     "SplitDisplay",
     "StudentTeacherDetector",
     "Summary",
@@ -77,6 +86,7 @@ __all__ = [
     "TimelineDisplay",
     "TransformedDetector",
     "VariationalAutoencoder",
+    "Window",
     "detect",
     "judge_columns",
     "load",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from driftsplit.core.parameters import check_choice
+from driftsplit._parameters import check_choice
+from driftsplit._typing import Seed
 from driftsplit.datasets.timing import drifted_rows
 
 
@@ -52,7 +53,7 @@ def make_drift(
     n_informative: int = 5,
     separation: float = 2.0,
     size: float = 1.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> DriftData:
     """A reference and a batch of two Gaussian classes.
 
@@ -70,6 +71,11 @@ def make_drift(
     size : float, default=1.0
         How far the features move, in deviations.
     random_state : int, RandomState or None
+
+    Returns
+    -------
+    DriftData
+        `X_reference` of shape (n_reference, n_features), `y_reference`, and the same for the batch.
 
     Examples
     --------
@@ -94,7 +100,7 @@ def make_stream(
     n_informative: int = 5,
     separation: float = 2.0,
     size: float = 1.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows in time order that drift as in `make_drift`, whose other parameters these are.
 

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
+from typing import cast
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_random_state
 
-from driftsplit.core.encoding import Scale
-from driftsplit.core.parameters import check_choice, check_share
-from driftsplit.core.schema import Schema, select_columns
-from driftsplit.core.table import Table
+from driftsplit._models.encoding import Scale
+from driftsplit._parameters import check_choice, check_share
+from driftsplit._tables.schema import Schema
+from driftsplit._tables.table import ArrayTable, FrameTable, PandasTable, Table, select_columns
+from driftsplit._typing import Columns, Seed, TableLike
 from driftsplit.datasets.timing import drifted_rows
 
 _NUMERIC_KINDS = ("shift", "scale", "noise")
 
 
 def inject_drift(
-    X: Any,
+    X: TableLike,
     kind: str = "shift",
     *,
-    columns: Any = None,
+    columns: Columns = None,
     size: float = 1.0,
     pattern: str = "abrupt",
     start: float = 0.0,
     length: float = 0.25,
-    random_state: Any = None,
-) -> Any:
+    random_state: Seed = None,
+) -> TableLike:
     """A copy of a table, in the same container, with drift in some of its columns.
 
     Parameters
@@ -44,13 +46,17 @@ def inject_drift(
         Which rows drift, as in `make_stream`. By default all do.
     random_state : int, RandomState or None
 
+    Returns
+    -------
+    table of the shape of X
+
     Examples
     --------
     >>> inject_drift([[0.0, 0.0], [2.0, 2.0]], "shift", columns=[1], size=3).tolist()
     [[0.0, 3.0], [2.0, 5.0]]
     """
     check_choice(kind, "kind", (*_NUMERIC_KINDS, "missing", "stuck", "shuffle"))
-    table, rng = Table(X), check_random_state(random_state)
+    table, rng = Table.of(X), check_random_state(random_state)
     schema = Schema.learn(table)
     allowed = schema.numeric_names if kind in _NUMERIC_KINDS else schema.tested_names
     chosen = set(allowed) if columns is None else select_columns(table.names, columns, "columns")
@@ -79,7 +85,7 @@ def _moved(
 
 
 def _source_rows(
-    table: Table, name: Any, kind: str, is_hit: np.ndarray, rng: np.random.RandomState
+    table: Table, name: Hashable, kind: str, is_hit: np.ndarray, rng: np.random.RandomState
 ) -> np.ndarray:
     """For each row, the row whose value it takes, or -1 for none."""
     rows = np.arange(table.n_rows)
@@ -93,26 +99,40 @@ def _source_rows(
     return rows
 
 
-def _with_numbers(table: Table, columns: dict[Any, np.ndarray]) -> Any:
-    if table.frame is None:
+def _with_numbers(table: Table, columns: dict[Hashable, np.ndarray]) -> TableLike:
+    if isinstance(table, ArrayTable):
         array = table.array.astype(np.result_type(table.array, np.float32))
         for name, values in columns.items():
-            array[:, name] = values
+            array[:, cast("int", name)] = values
         return array
-    backend = table.frame.implementation
-    series = [nw.new_series(name, values, backend=backend) for name, values in columns.items()]
-    return table.frame.with_columns([s.fill_nan(None) for s in series]).to_native()
+    if isinstance(table, PandasTable):
+        frame = table.frame.copy()
+        for name, values in columns.items():
+            frame[name] = values
+        return frame
+    old = cast("FrameTable", table).frame
+    series = [
+        nw.new_series(str(name), values, backend=old.implementation)
+        for name, values in columns.items()
+    ]
+    return old.with_columns([column.fill_nan(None) for column in series]).to_native()
 
 
-def _with_rows(table: Table, sources: dict[Any, np.ndarray]) -> Any:
-    if table.frame is None:
+def _with_rows(table: Table, sources: dict[Hashable, np.ndarray]) -> TableLike:
+    if isinstance(table, ArrayTable):
         is_number = table.array.dtype.kind in "fiu"
         array = table.array.astype(np.result_type(table.array, np.float32) if is_number else object)
         for name, rows in sources.items():
-            array[:, name] = np.where(rows < 0, np.nan, array[rows, name])
+            array[:, cast("int", name)] = np.where(rows < 0, np.nan, table.column(name)[rows])
         return array
-    frame = table.frame
-    for name, rows in sources.items():
+    if isinstance(table, PandasTable):
+        copy = table.frame.copy()
+        for name, rows in sources.items():
+            copy[name] = copy[name].array.take(rows, allow_fill=True)
+        return copy
+    frame = cast("FrameTable", table).frame
+    for source, rows in sources.items():
+        name = str(source)
         frame = frame.with_columns(frame.get_column(name)[rows.clip(min=0)])
         if (rows < 0).any():
             is_kept = nw.new_series(name, rows >= 0, backend=frame.implementation)

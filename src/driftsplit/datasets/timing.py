@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from driftsplit.core.parameters import check_choice, check_share
+from driftsplit._parameters import check_choice, check_share
 
 
 def drifted_rows(

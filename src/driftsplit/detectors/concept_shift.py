@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtr, ndtri
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import judge_test, name_columns
-from driftsplit.core.discriminant import MomentClassifier
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
-from driftsplit.core.teacher import Target, Teacher, grow_forest
+from driftsplit._models.stand_in import grow_forest
+from driftsplit._stats.calibration import judge_test, name_columns
+from driftsplit._stats.discriminant import MomentClassifier
+from driftsplit._tables.batch import Batch, deal_folds
+from driftsplit._tables.twins import batch_halves
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._watching import ModelDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import RowSample, Summary, named_rows, sample_positions
 
 _ROWS = 5000
 _STRATUM_ROWS = 6
@@ -24,7 +22,7 @@ _STRATUM_ROWS = 6
 _LARGEST_RESIDUAL = 5.0
 
 
-class ConceptShiftDetector(BaseDriftDetector):
+class ConceptShiftDetector(ModelDetector):
     """Does knowing that a row is new help to predict its label?
 
     A forest fitted on a third of the reference predicts the label. On half of the batch, a
@@ -65,7 +63,6 @@ class ConceptShiftDetector(BaseDriftDetector):
     """
 
     min_batch_size = 20
-    min_reference_size = 50
     needs_batch_labels = True
 
     def __init__(
@@ -73,9 +70,9 @@ class ConceptShiftDetector(BaseDriftDetector):
         *,
         alpha: float = 0.05,
         min_effect: float = 0.05,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
@@ -86,33 +83,37 @@ class ConceptShiftDetector(BaseDriftDetector):
         self.n_jobs = n_jobs
 
     def _fit(self, reference: Batch) -> None:
-        seed, target = draw_seed(self.random_state), Target.learn(reference.y)
-        if len(reference) >= self.min_reference_size:
-            self.teacher_, _, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
-            self.rows_ = self._summarise(rows).rows
+        others, _ = self._fit_model(reference, with_scores=False)
+        others = others.sample(_ROWS, self.seed_)
+        self.rows_ = self._summarise(others).rows
+        self.has_twins_ = others.groups is not None
+        self.halves_ = deal_folds(others.groups, len(others), 2, self.seed_)
 
     def _summarise(self, batch: Batch) -> RowSample:
-        teacher = self.teacher_
-        return teacher.encoder.sample(
-            batch, _ROWS, teacher.seed, lambda rows: teacher.target.encode(rows.y).clip(-1e30, 1e30)
-        )
+        truth = self.target_.truth(batch.y)
+        rows = sample_positions(len(batch), _ROWS, self.seed_)
+        labels = self.target_.columns(truth[rows]).astype(np.float32)
+        kept = named_rows(cells=self.encoder_.cells(batch, rows), labels=labels)
+        return RowSample(kept, len(batch), _ROWS, self.seed_)
 
     def _test(self, summary: Summary) -> DriftResult:
-        teacher, n = self.teacher_, len(self.rows_)
-        new = np.random.default_rng(teacher.seed).permutation(summary.value.rows)
-        cells, truth = np.hsplit(np.concatenate([self.rows_, new]), [len(teacher.importance)])
-        guesses = teacher.guess(cells)
-        residuals = (truth - guesses).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-        *parts, sources = teacher.encoder.pooled_features(cells[:n], cells[n:])
-        features, is_new = np.concatenate(parts), np.arange(len(cells)) >= n
+        old, new = self.rows_, summary.value.rows
+        rows = np.concatenate([old, new])
+        cells, guesses = rows["cells"], self._answers(rows)
+        residuals = (rows["labels"] - guesses).clip(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        *parts, sources = self.encoder_.pooled_features(old["cells"], new["cells"])
+        features = np.concatenate(parts)
+        is_new = np.arange(len(rows)) >= len(old)
         # The first forest's guesses are one more column for the second.
         inputs = np.hstack([features, guesses])
         sources = np.append(sources, [cells.shape[1]] * guesses.shape[1])
-        folds, is_even = [], np.arange(len(cells)) % 2 == 0
-        for train, test in ((is_even, ~is_even), (~is_even, is_even)):
+        halves = batch_halves(new["cells"], self.encoder_.n_numeric, self.has_twins_, self.seed_)
+        is_first = np.append(self.halves_, halves) == 0
+        folds = []
+        for train, test in ((is_first, ~is_first), (~is_first, is_first)):
             lesson = inputs[train & is_new], residuals[train & is_new]
             forest, importance = grow_forest(
-                *lesson, sources, teacher.seed, self.n_jobs, ExtraTreesRegressor
+                *lesson, sources, self.seed_, self.n_jobs, extra_trees=True
             )
             change = forest.predict(inputs[test])
             size = np.linalg.norm(change, axis=1) + 1e-9
@@ -126,13 +127,15 @@ class ConceptShiftDetector(BaseDriftDetector):
             )
         # The mean of two z values has at most unit variance, however they are correlated.
         z, effect, judged, importance = (np.mean(part, axis=0) for part in zip(*folds, strict=True))
+        z /= np.sqrt(self._design_effect(summary.n_rows))
         effect = max(effect, 0)
         verdict = judge_test(z, -ndtri(self.alpha), ndtr(-z), effect, self.alpha, self.min_effect)
-        names, parts = self.schema_.tested_names, importance[:-1] * effect
+        names = self.schema_.tested_names
+        shares = importance[:-1] * effect
         return DriftResult(
             **verdict,
             features=name_columns(
-                names, parts, None, "place of the change", drift=verdict["drift"], alpha=self.alpha
+                names, shares, None, "place of the change", drift=verdict["drift"], alpha=self.alpha
             ),
             reason=f"The label changed by {effect:.2f} for given columns, on the {judged:.0%} of "
             "the rows that have old rows like them.",
@@ -140,12 +143,12 @@ class ConceptShiftDetector(BaseDriftDetector):
 
 
 def _newness(features: np.ndarray, is_new: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Each row's log-odds of being new. The better they are, the more alike a group's rows."""
+    """A score of how new each row looks. The better it is, the more alike a group's rows."""
     moments = MomentClassifier.fit(features[train & ~is_new], features[train & is_new])
     curve = (features * moments.curvature(features)).sum(axis=1, keepdims=True)
     inputs = np.hstack([features, curve / (curve.std() + 1e-9)])
     # A wide table could be separated by chance, so the penalty grows with the width.
-    model = LogisticRegression(C=2 / inputs.shape[1], solver="liblinear", random_state=0)
+    model = RidgeClassifier(alpha=2.0 * inputs.shape[1])
     return model.fit(inputs[train], is_new[train]).decision_function(inputs)
 
 

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtr, ndtri
+from sklearn.base import BaseEstimator
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import name_columns
-from driftsplit.core.discriminant import MomentClassifier
-from driftsplit.core.encoding import RowEncoder, sum_by_column
-from driftsplit.core.margins import Margins
-from driftsplit.core.model import seeded
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.ranks import auc
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
+from driftsplit._models.encoding import RowEncoder, sum_by_column
+from driftsplit._models.libraries import seeded
+from driftsplit._stats.calibration import name_columns
+from driftsplit._stats.discriminant import MomentClassifier
+from driftsplit._stats.marginals import Marginals
+from driftsplit._stats.ranks import auc
+from driftsplit._tables.batch import Batch, deal_folds
+from driftsplit._tables.containers import take_rows
+from driftsplit._tables.twins import batch_halves
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._sampling import SamplingDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 _ROWS = 4000
 
 
-class D3Detector(BaseDriftDetector):
+class D3Detector(SamplingDetector):
     """Train a classifier to tell the batch from the reference, and watch its held-out AUC.
 
     The two samples are halved. Each half is scored by a classifier fitted on the other, and the
@@ -59,16 +60,17 @@ class D3Detector(BaseDriftDetector):
     """
 
     largest_effect = 0.5
+    _batch_rows = _ROWS
 
     def __init__(
         self,
-        classifier: Any = None,
+        classifier: BaseEstimator | None = None,
         *,
         alpha: float = 0.05,
         min_effect: float = 0.1,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.classifier = classifier
         self.alpha = alpha
@@ -78,30 +80,28 @@ class D3Detector(BaseDriftDetector):
         self.random_state = random_state
 
     def _fit(self, reference: Batch) -> None:
-        self.seed_ = draw_seed(self.random_state)
-        self.encoder_, self.cells_ = RowEncoder.learn_apart(
-            self.schema_, reference, _ROWS, self.seed_
-        )
-
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _ROWS, self.seed_)
+        self.encoder_, rows = RowEncoder.learn_apart(self.schema_, reference, _ROWS, self.seed_)
+        self.cells_ = self.encoder_.cells(reference, rows)
+        self.has_twins_ = reference.groups is not None
+        self.halves_ = deal_folds(take_rows(reference.groups, rows), len(rows), 2, self.seed_)
 
     def _test(self, summary: Summary) -> DriftResult:
-        cells = np.random.default_rng(self.seed_).permutation(summary.value.rows)
+        cells, design = summary.value.rows, self._design_effect(summary.n_rows)
         samples = [self.cells_, cells]
         if self.classifier is None:
             samples = [self._far_as_gaps(sample) for sample in samples]
         old, new, sources = self.encoder_.pooled_features(*samples)
-        halves = (old[::2], new[::2]), (old[1::2], new[1::2])
-        folds = [self._fold(train, test, sources) for train, test in (halves, halves[::-1])]
-        area, noise, parts, part_noise = (
-            np.mean(values, axis=0) for values in zip(*folds, strict=True)
-        )
+        new_halves = batch_halves(cells, self.encoder_.n_numeric, self.has_twins_, self.seed_)
+        first, second = ((old[self.halves_ == half], new[new_halves == half]) for half in (0, 1))
+        one, other = self._fold(first, second, sources), self._fold(second, first, sources)
+        area, noise = (one[0] + other[0]) / 2, (one[1] + other[1]) / 2
+        parts, part_noise = (one[2] + other[2]) / 2, (one[3] + other[3]) / 2
+        noise, part_noise = noise * np.sqrt(design), part_noise * np.sqrt(design)
         threshold = 0.5 + max(-ndtri(self.alpha) * noise, self.min_effect)
         drift, pvalues = area >= threshold, ndtr(-parts / part_noise)
         if drift and pvalues.min() * len(pvalues) > self.alpha and self.classifier is not None:
             # The user's classifier saw something that means and products do not show.
-            parts, pvalues = Margins.learn(self.cells_).moves(cells)
+            parts, pvalues = Marginals.learn(self.cells_).moves(cells, design)
         names = self.schema_.tested_names
         return DriftResult(
             drift=drift,
@@ -123,7 +123,9 @@ class D3Detector(BaseDriftDetector):
             cells[:, : self.encoder_.n_numeric][is_far] = np.nan
         return cells
 
-    def _fold(self, train: Pair, test: Pair, sources: np.ndarray) -> tuple[Any, ...]:
+    def _fold(
+        self, train: Pair, test: Pair, sources: np.ndarray
+    ) -> tuple[float, float, np.ndarray, np.ndarray]:
         """The AUC and each column's part of the gap in scores, each with its chance deviation."""
         discriminant = MomentClassifier.fit(*train)
         old, new = map(discriminant.terms, test)

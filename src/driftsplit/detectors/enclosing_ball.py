@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder
-from driftsplit.core.margins import Margins
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.shares import judge_rise
-from driftsplit.core.summary import RowSample, Summary
+from driftsplit._models.encoding import ODD_VALUE, RowEncoder
+from driftsplit._stats.marginals import Marginals
+from driftsplit._stats.proportions import judge_rise
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._sampling import SamplingDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
 _ROWS = 10_000
 _STEPS = 300
@@ -27,7 +25,7 @@ def enclosing_centre(rows: np.ndarray) -> np.ndarray:
     return centre
 
 
-class EnclosingBallDetector(BaseDriftDetector):
+class EnclosingBallDetector(SamplingDetector):
     """Alarm when more rows lie outside everything that the reference has shown.
 
     Half of the reference sets the smallest ball around its standardised rows, and the other half
@@ -70,9 +68,9 @@ class EnclosingBallDetector(BaseDriftDetector):
         *,
         alpha: float = 0.05,
         min_effect: float = 0.02,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.alpha = alpha
         self.min_effect = min_effect
@@ -81,9 +79,6 @@ class EnclosingBallDetector(BaseDriftDetector):
         self.random_state = random_state
 
     def _fit(self, reference: Batch) -> None:
-        self.seed_ = draw_seed(self.random_state)
-        if len(reference) < self.min_reference_size:
-            return
         train, held_out = reference.halves(_ROWS, self.seed_)
         self.encoder_ = RowEncoder.learn(self.schema_, train)
         features = self._features(self.encoder_.cells(train))
@@ -91,7 +86,8 @@ class EnclosingBallDetector(BaseDriftDetector):
         self.centre_ = enclosing_centre(features)
         self.radius_ = float(np.linalg.norm(features - self.centre_, axis=1).max())
         cells = self.encoder_.cells(held_out)
-        self.margins_, self.n_outside_ = Margins.learn(cells), self._count_outside(cells)
+        self.marginals_ = Marginals.learn(cells)
+        self.n_outside_ = self._count_outside(cells)
 
     def _features(self, cells: np.ndarray) -> np.ndarray:
         gaps = np.float32(ODD_VALUE) * np.isnan(cells[:, : self.encoder_.n_numeric])
@@ -103,21 +99,10 @@ class EnclosingBallDetector(BaseDriftDetector):
         is_new = (np.abs(offsets[:, self.is_constant_]) > 1e-3).any(axis=1)
         return int(np.count_nonzero(is_far | is_new))
 
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _ROWS, self.seed_)
-
     def _test(self, summary: Summary) -> DriftResult:
         cells = summary.value.rows
-        old, n, new, m = (
-            self.n_outside_,
-            self.margins_.n_rows,
-            self._count_outside(cells),
-            len(cells),
-        )
-        verdict = judge_rise(old, n, new, m, self.alpha, self.min_effect)
-        names = self.schema_.tested_names
-        return DriftResult(
-            **verdict,
-            features=self.margins_.records(names, cells, verdict["drift"], self.alpha),
-            reason=f"{new / m:.1%} of the rows lie outside the ball, against {old / n:.1%} before.",
-        )
+        old, n = self.n_outside_, self.marginals_.n_rows
+        new, m = self._count_outside(cells), len(cells)
+        verdict = judge_rise(old, n, new, m, self._design_effect(m), self.alpha, self.min_effect)
+        reason = f"{new / m:.1%} of the rows lie outside the ball, against {old / n:.1%} before."
+        return self._row_result(verdict, cells, reason)

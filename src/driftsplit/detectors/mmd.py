@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
 from sklearn.utils import check_scalar, gen_batches
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import judge_resampled, n_resamples
-from driftsplit.core.encoding import RowEncoder
-from driftsplit.core.margins import Margins
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
+from driftsplit._models.encoding import RowEncoder
+from driftsplit._stats.calibration import judge_resampled, n_resamples
+from driftsplit._stats.marginals import Marginals
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._sampling import SamplingDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary, every_nth
 
 _ROWS = 2000
 _ROWS_FOR_BANDWIDTH = 500
 _BLOCK = 256
 
 
-class MMDDetector(BaseDriftDetector):
+class MMDDetector(SamplingDetector):
     """Gretton's kernel two-sample test, on standardised columns.
 
     The statistic is the unbiased squared discrepancy under a Gaussian kernel, and its p-value
@@ -54,15 +53,17 @@ class MMDDetector(BaseDriftDetector):
     [0]
     """
 
+    _batch_rows = _ROWS
+
     def __init__(
         self,
         *,
         bandwidth: float | None = None,
         alpha: float = 0.05,
         min_effect: float = 0.05,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.bandwidth = bandwidth
         self.alpha = alpha
@@ -73,11 +74,9 @@ class MMDDetector(BaseDriftDetector):
 
     def _fit(self, reference: Batch) -> None:
         n_resamples(self.alpha)  # Refuses one that is too small.
-        self.seed_ = draw_seed(self.random_state)
-        self.encoder_, self.cells_ = RowEncoder.learn_apart(
-            self.schema_, reference, _ROWS, self.seed_
-        )
-        self.margins_ = Margins.learn(self.cells_)
+        self.encoder_, rows = RowEncoder.learn_apart(self.schema_, reference, _ROWS, self.seed_)
+        self.cells_ = self.encoder_.cells(reference, rows)
+        self.marginals_ = Marginals.learn(self.cells_)
         if self.bandwidth is None:
             distances = pdist(self.encoder_.features(self.cells_[:_ROWS_FOR_BANDWIDTH]))
             self.bandwidth_ = float(np.median(distances[distances > 0])) if distances.any() else 1.0
@@ -85,9 +84,6 @@ class MMDDetector(BaseDriftDetector):
             self.bandwidth_ = check_scalar(
                 self.bandwidth, "bandwidth", Real, min_val=0, include_boundaries="neither"
             )
-
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _ROWS, self.seed_)
 
     def _test(self, summary: Summary) -> DriftResult:
         cells = summary.value.rows
@@ -102,14 +98,20 @@ class MMDDetector(BaseDriftDetector):
             labelling[rng.choice(len(rows), len(new), replace=False, shuffle=False)] = True
         blocks = gen_batches(len(is_new), 2 * _BLOCK)
         values = np.concatenate([_discrepancies(rows, is_new[block]) for block in blocks])
-        effect = np.sqrt(max(values[0], 0))
-        verdict = judge_resampled(values[0], values[1:], effect, self.alpha, self.min_effect)
-        names = self.schema_.tested_names
-        return DriftResult(
-            **verdict,
-            features=self.margins_.records(names, cells, verdict["drift"], self.alpha),
-            reason=f"The discrepancy between old rows and new is {effect:.3f}.",
-        )
+        statistic, null = values[0], values[1:]
+        design = self._design_effect(summary.n_rows)
+        if design > 1:
+            # Pairs of twins are what the unbiased statistic leaves out for a row and itself.
+            bias = (1 - _mean_kernel(rows)) * (1 / len(old) + 1 / len(new))
+            null = design * (null + bias) - bias
+        effect = np.sqrt(max(statistic, 0))
+        verdict = judge_resampled(statistic, null, effect, self.alpha, self.min_effect)
+        reason = f"The discrepancy between old rows and new is {effect:.3f}."
+        return self._row_result(verdict, cells, reason)
+
+
+def _mean_kernel(rows: np.ndarray) -> float:
+    return float(np.exp(-0.5 * pdist(rows[every_nth(len(rows), _BLOCK)], "sqeuclidean")).mean())
 
 
 def _discrepancies(rows: np.ndarray, is_new: np.ndarray) -> np.ndarray:

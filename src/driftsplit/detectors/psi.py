@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 from sklearn.utils import check_scalar
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.counts import LevelTables, level_counts
-from driftsplit.core.ranks import sorted_columns
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import Summary
+from driftsplit._stats.calibration import Evidence, judge_columns
+from driftsplit._stats.counts import LevelTables, level_counts, lone_rows, new_level_evidence
+from driftsplit._stats.ranks import sorted_columns
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns
+from driftsplit.base import BaseDriftDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
 _PSEUDO_COUNT = 0.5
+#: The customary limit of the index, over the default limit of a share of the rows.
+PSI_PER_SHARE = 5.0
 
 
 class PSIDetector(BaseDriftDetector):
@@ -29,7 +32,8 @@ class PSIDetector(BaseDriftDetector):
     levels. Every bin that is not empty in both samples gets half a row more.
 
     With no drift, PSI is about (1/n + 1/m) times a chi-squared variable (Yurdakul 2018).
-    That fails on thin bins, so the p-value is `ChiSquaredDetector`'s on the same counts.
+    That fails on thin bins, so the p-value is `ChiSquaredDetector`'s on the same counts. Levels
+    that the reference lacks also get its test of their share, which counts five times.
 
     Parameters
     ----------
@@ -60,8 +64,8 @@ class PSIDetector(BaseDriftDetector):
         n_bins: int = 10,
         alpha: float = 0.05,
         min_effect: float = 0.25,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
     ) -> None:
         self.n_bins = n_bins
         self.alpha = alpha
@@ -69,8 +73,11 @@ class PSIDetector(BaseDriftDetector):
         self.ignore_features = ignore_features
         self.categorical_features = categorical_features
 
-    def _fit(self, reference: Batch) -> None:
+    def _check_inputs(self, reference: Batch) -> None:
         check_scalar(self.n_bins, "n_bins", Integral, min_val=2)
+
+    def _fit(self, reference: Batch) -> None:
+        self.lone_rows_ = lone_rows(reference, self.schema_)
         self.edges_ = bin_edges(reference.numbers, self.n_bins)
         self.counts_ = self._summarise(reference)
 
@@ -78,10 +85,17 @@ class PSIDetector(BaseDriftDetector):
         return (*bin_counts(self.edges_, batch.numbers), *level_counts(self.schema_, batch))
 
     def _test(self, summary: Summary) -> DriftResult:
+        names, effects = self.schema_.tested_names, self._design_effects(summary.n_rows)
         tables = LevelTables.of(
-            self.schema_.tested_names, self.counts_, summary.value, summary, len(self.edges_)
+            names, self.counts_, summary.value, summary, effects, len(self.edges_)
         )
-        return judge_columns(psi_evidence(tables), self.alpha, self.min_effect)
+        evidence = psi_evidence(tables)
+        by_index = {test.column: test.effect for test in evidence}
+        for test in new_level_evidence(tables, self.lone_rows_):
+            effect = PSI_PER_SHARE * test.effect
+            if by_index[test.column] < self.min_effect <= effect:
+                evidence.append(replace(test, statistic=effect, effect=effect))
+        return judge_columns(evidence, self.alpha, self.min_effect)
 
 
 def bin_edges(numbers: np.ndarray, n_bins: int = 10) -> list[np.ndarray]:
@@ -93,12 +107,8 @@ def bin_counts(edges: list[np.ndarray], numbers: np.ndarray) -> list[np.ndarray]
     """Counts laid out like those of levels: the bins, none unseen, then missing."""
     counts = []
     for ends, values in zip(edges, sorted_columns(numbers), strict=True):
-        below: Any = [
-            [0],
-            values.searchsorted(ends, "right"),
-            [len(values), len(values), len(numbers)],
-        ]
-        cumulative = np.concatenate(below)
+        below = values.searchsorted(ends, "right").tolist()
+        cumulative = np.array([0, *below, len(values), len(values), len(numbers)])
         counts.append(cumulative[1:] - cumulative[:-1])
     return counts
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import judge_resampled, n_resamples, name_columns
-from driftsplit.core.encoding import RowEncoder
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult, FeatureResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.shares import share_pvalues
-from driftsplit.core.summary import Summary
+from driftsplit._models.encoding import RowEncoder
+from driftsplit._parameters import draw_seed
+from driftsplit._stats.calibration import judge_resampled, n_resamples, name_columns
+from driftsplit._stats.proportions import share_pvalues
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns, Seed
+from driftsplit.base import BaseDriftDetector
+from driftsplit.result import DriftResult, FeatureResult
+from driftsplit.summary import Summary
 
 _ROWS = 100_000
 _LEAST_BIN_ROWS = 5
@@ -34,9 +35,11 @@ class TailCut:
     tied_share: float = 0.0
 
     def signed(self, cells: np.ndarray) -> np.ndarray:
+        """The values, turned so that the tail is the low end."""
         return np.where(np.isnan(cells), self.blank, self.sign * cells)
 
     def taken(self, cells: np.ndarray) -> np.ndarray:
+        """The share of each row that the cut takes."""
         values = self.signed(cells)
         return (values < self.value) + self.tied_share * (values == self.value)
 
@@ -83,9 +86,9 @@ class QuantTreeDetector(BaseDriftDetector):
         n_bins: int = 32,
         alpha: float = 0.05,
         min_effect: float = 0.05,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.n_bins = n_bins
         self.alpha = alpha
@@ -99,11 +102,13 @@ class QuantTreeDetector(BaseDriftDetector):
         n_resamples(self.alpha)  # Refuses one that is too small.
         self.seed_ = draw_seed(self.random_state)
         rng = np.random.default_rng(self.seed_)
-        self.encoder_, cells = RowEncoder.learn_apart(self.schema_, reference, _ROWS, self.seed_)
+        self.encoder_, rows = RowEncoder.learn_apart(self.schema_, reference, _ROWS, self.seed_)
+        cells = self.encoder_.cells(reference, rows)
         n_bins = max(1, min(self.n_bins, len(cells) // _LEAST_BIN_ROWS))
         self.sizes_ = np.diff(np.linspace(0, len(cells), n_bins + 1).round()).astype(int)
         columns = np.resize(rng.permutation(len(self.schema_.tested_names)), n_bins - 1)
-        self.cuts_, left = [], np.ones(len(cells))
+        self.cuts_ = []
+        left = np.ones(len(cells))
         for j, size in zip(columns.tolist(), self.sizes_, strict=False):
             # Gaps go to the tail, where a rise in them shows, unless they would fill it.
             is_gappy = left[np.isnan(cells[:, j])].sum() > size / 2
@@ -124,7 +129,17 @@ class QuantTreeDetector(BaseDriftDetector):
         return sum((self.memberships(block).sum(axis=1) for block in blocks), np.zeros(1))
 
     def memberships(self, batch: Batch) -> np.ndarray:
-        """Each row's share in each bin, of shape (n_bins, n_rows)."""
+        """Place rows in the bins.
+
+        Parameters
+        ----------
+        batch : Batch
+
+        Returns
+        -------
+        ndarray of shape (n_bins, n_rows)
+            Each row's share in each bin.
+        """
         shares = np.ones((len(self.sizes_), len(batch)))
         columns, column_of_cut = self._columns()
         cells = self.encoder_.columns(batch, columns)
@@ -138,7 +153,7 @@ class QuantTreeDetector(BaseDriftDetector):
         shares = self.sizes_ / self.sizes_.sum()
         null = _null(tuple(self.sizes_.tolist()), m, 5 * n_resamples(self.alpha))
         effect = np.abs(counts / m - shares).sum() / 2
-        statistic = float(_pearson(counts, m * shares))
+        statistic = float(_pearson(counts, m * shares)) / self._design_effect(m)
         verdict = judge_resampled(statistic, null, effect, self.alpha, self.min_effect)
         features = self.records(counts, verdict["drift"])
         return DriftResult(
@@ -150,8 +165,19 @@ class QuantTreeDetector(BaseDriftDetector):
             reason=f"{effect:.0%} of the rows would have to change bin.",
         )
 
-    def records(self, counts: np.ndarray, drift: bool) -> dict[Any, FeatureResult]:
-        """Each column's part, from how many of the rows that reached its cuts were taken."""
+    def records(self, counts: np.ndarray, drift: bool) -> dict[Hashable, FeatureResult]:
+        """Find each column's part, from how many of the rows that reached its cuts were taken.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (n_bins,)
+        drift : bool
+            Whether there is an alarm to name columns for.
+
+        Returns
+        -------
+        dict of FeatureResult
+        """
         old_left, new_left = (c[::-1].cumsum()[::-1][:-1] for c in (self.sizes_, counts))
         old, new = self.sizes_[:-1], counts[:-1]
         surplus = np.abs(new - new_left * old / old_left) / counts.sum()

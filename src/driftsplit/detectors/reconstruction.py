@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from scipy.linalg import svd
 from sklearn.neural_network import MLPRegressor
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import name_columns
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder, sum_by_column
-from driftsplit.core.learners import Network
-from driftsplit.core.means import Signal, shift_pvalues
-from driftsplit.core.parameters import check_choice, check_share, draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
+from driftsplit._models.encoding import ODD_VALUE, RowEncoder, sum_by_column
+from driftsplit._models.learners import Network
+from driftsplit._parameters import check_choice, check_share
+from driftsplit._stats.calibration import name_columns
+from driftsplit._stats.means import Signal, shift_pvalues
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._sampling import SamplingDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary, every_nth
 
 _ROWS = 10_000
 # Enough to measure the default min_effect seven times over.
@@ -27,7 +27,7 @@ _ROWS_BY_COLUMN = 500
 _LEAST_SPREAD = 0.01
 
 
-class ReconstructionErrorDetector(BaseDriftDetector):
+class ReconstructionErrorDetector(SamplingDetector):
     """See changes in how the columns go together, which no column test can.
 
     Half of the reference fits a PCA or an autoencoder on standardised columns. The batch's mean
@@ -60,6 +60,8 @@ class ReconstructionErrorDetector(BaseDriftDetector):
     [0, 1]
     """
 
+    _batch_rows = _BATCH_ROWS
+
     def __init__(
         self,
         *,
@@ -67,9 +69,9 @@ class ReconstructionErrorDetector(BaseDriftDetector):
         n_components: float = 0.65,
         alpha: float = 0.05,
         min_effect: float = 0.1,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.method = method
         self.n_components = n_components
@@ -81,9 +83,6 @@ class ReconstructionErrorDetector(BaseDriftDetector):
 
     def _fit(self, reference: Batch) -> None:
         check_choice(self.method, "method", ("pca", "autoencoder"))
-        self.seed_ = draw_seed(self.random_state)
-        if len(reference) < self.min_reference_size:
-            return
         train, held_out = reference.halves(_ROWS, self.seed_)
         self.encoder_ = RowEncoder.learn(self.schema_, train)
         features = self.encoder_.features(self.encoder_.cells(train))
@@ -131,22 +130,20 @@ class ReconstructionErrorDetector(BaseDriftDetector):
         return features
 
     def _by_column(self, errors: np.ndarray) -> np.ndarray:
-        rows = errors[:: -(-len(errors) // _ROWS_BY_COLUMN)]
+        rows = errors[every_nth(len(errors), _ROWS_BY_COLUMN)]
         return sum_by_column(rows, self.encoder_.sources)
-
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _BATCH_ROWS, self.seed_)
 
     def _test(self, summary: Summary) -> DriftResult:
         errors = self._errors(summary.value.rows)
         totals = errors.sum(axis=1)
-        verdict = self.signal_.compare(totals, self.alpha, self.min_effect)
+        design = self._design_effect(summary.n_rows)
+        verdict = self.signal_.compare(totals, design, self.alpha, self.min_effect)
         old, new = self.column_errors_, self._by_column(errors)
         changes = np.abs(new.mean(axis=0) - old.mean(axis=0)) / self.signal_.deviation
         features = name_columns(
             self.schema_.tested_names,
             changes,
-            shift_pvalues(old, new),
+            shift_pvalues(old, new, design),
             "reconstruction error",
             drift=verdict["drift"],
             alpha=self.alpha,

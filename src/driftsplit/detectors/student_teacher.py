@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.margins import Margins
-from driftsplit.core.means import Signal
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
-from driftsplit.core.table import Table
-from driftsplit.core.teacher import Target, Teacher, grow_forest
+from driftsplit._models.stand_in import grow_forest
+from driftsplit._stats.marginals import Marginals
+from driftsplit._stats.means import Signal
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.table import Table
+from driftsplit._typing import Columns, Model, Seed, TableLike
+from driftsplit.detectors._watching import ModelDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
-_BATCH_ROWS = 10_000
 _STUDENTS = ("forest", "linear")
 # In squared probability, or variances of the target: a perfect student still gets this slack.
 _LEAST_SPREAD = 0.005
@@ -26,7 +22,7 @@ _LEAST_SPREAD = 0.005
 _BLANK_ERROR = 0.25
 
 
-class StudentTeacherDetector(BaseDriftDetector):
+class StudentTeacherDetector(ModelDetector):
     """Alarm when students stop imitating a teacher as well as they did.
 
     The teacher is the deployed model, or a forest fitted on a third of the reference. Students
@@ -38,10 +34,10 @@ class StudentTeacherDetector(BaseDriftDetector):
 
     Parameters
     ----------
-    estimator : classifier or regressor, optional
-        The teacher. In a `FrozenEstimator` it is used as it is, unless it was trained on the
-        reference. Then, as for any other estimator, a clone is fitted on a third of the reference.
-        Without it, the task is regression if `y` is continuous.
+    estimator : model or LoggedPredictions, optional
+        The teacher. A fitted model is used as it is, unless it was trained on the reference. Then,
+        as for an unfitted one, a copy is fitted on a third of the reference. Without it, the task
+        is regression if `y` is continuous.
     alpha : float, default=0.05
     min_effect : float, default=0.1
         The least change of the mean disagreement, in deviations of the rows' disagreement.
@@ -69,18 +65,17 @@ class StudentTeacherDetector(BaseDriftDetector):
     False
     """
 
-    min_reference_size = 50
     _needs_labels = True
 
     def __init__(
         self,
         *,
-        estimator: Any = None,
+        estimator: Model | None = None,
         alpha: float = 0.05,
         min_effect: float = 0.1,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -92,60 +87,66 @@ class StudentTeacherDetector(BaseDriftDetector):
         self.n_jobs = n_jobs
 
     def _fit(self, reference: Batch) -> None:
-        seed, target = draw_seed(self.random_state), Target.learn(reference.y, self.estimator)
-        if len(reference) < self.min_reference_size:
-            return
-        teacher, taught, rows = Teacher.fit(self.schema_, reference, target, seed, self.n_jobs)
-        teacher.adopt(self.estimator, taught, lambda m: teacher.has_seen(m, rows, target.answer))
-        self.teacher_ = teacher
-        cells, answers = teacher.split(teacher.sample(rows, len(rows), target.answer).rows)
-
-        half = len(rows) // 2
-        lesson = teacher.encoder.features(cells[:half]), answers[:half]
+        others, _ = self._fit_model(reference, with_scores=False)
+        rows = self._sample(others, len(others)).rows
+        cells, answers = rows["cells"], self._answers(rows)
+        taught, tested = others.split(0.5, len(others), self.seed_)
+        features = self.encoder_.features(cells[taught])
         self.student_, self.importance_ = grow_forest(
-            *lesson, teacher.encoder.sources, seed, self.n_jobs, ExtraTreesRegressor
+            features,
+            answers[taught],
+            self.encoder_.sources,
+            self.seed_,
+            self.n_jobs,
+            extra_trees=True,
         )
-        linear = Ridge(alpha=10.0).fit(*lesson)
-        self.slopes_, self.intercepts_ = np.atleast_2d(linear.coef_).T, linear.intercept_
-        self.margins_ = Margins.learn(cells[half:], self.importance_)
-        held_out = self._disagreements(cells[half:], answers[half:])
+        linear = Ridge(alpha=10.0).fit(features, answers[taught])
+        self.slopes_ = np.atleast_2d(linear.coef_).T
+        self.intercepts_ = linear.intercept_
+        self.marginals_ = Marginals.learn(cells[tested], self.importance_)
+        held_out = self._disagreements(cells[tested], answers[tested])
         self.signals_ = [Signal.learn(values, _LEAST_SPREAD) for values in held_out]
 
     def _disagreements(self, cells: np.ndarray, answers: np.ndarray) -> list[np.ndarray]:
         """Each student's squared error on each row."""
-        features = self.teacher_.encoder.features(cells)
+        features = self.encoder_.features(cells)
         # Teacher and students fill a gap alike, and would agree on a row that they cannot judge.
         doubt = _BLANK_ERROR * (np.isnan(cells) @ self.importance_)
         guesses = self.student_.predict(features), features @ self.slopes_ + self.intercepts_
         return [((guess - answers) ** 2).sum(axis=1) + doubt for guess in guesses]
 
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.teacher_.sample(batch, _BATCH_ROWS, self.teacher_.target.answer)
+    def disagreement(self, X: TableLike | None = None) -> np.ndarray:
+        """Measure how far the students are from the teacher: a signal for `DriftStream`.
 
-    def disagreement(self, X: Any = None) -> np.ndarray:
-        """The students' summed errors on each row, in deviations: a signal for `DriftStream`.
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), optional
+            By default the held-out rows of the reference.
 
-        Without `X`, the rows are the held-out ones of the reference.
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The students' summed errors, in deviations.
         """
+        self._check_ready()
         errors = [signal.values for signal in self.signals_]
         if X is not None:
-            batch = self.schema_.read(Table(X))
-            sample = self.teacher_.sample(batch, len(batch), self.teacher_.target.answer)
-            errors = self._disagreements(*self.teacher_.split(sample.rows))
+            batch = self.schema_.read(Table.of(X))
+            rows = self._sample(batch, len(batch)).rows
+            errors = self._disagreements(rows["cells"], self._answers(rows))
         pairs = zip(errors, self.signals_, strict=True)
         return np.sum([np.minimum(e, signal.cap) / signal.deviation for e, signal in pairs], axis=0)
 
     def _test(self, summary: Summary) -> DriftResult:
-        cells, answers = self.teacher_.split(summary.value.rows)
+        cells, answers = summary.value.rows["cells"], self._answers(summary.value.rows)
+        design = self._design_effect(summary.n_rows)
         pairs = zip(self.signals_, self._disagreements(cells, answers), strict=True)
         level = self.alpha / len(_STUDENTS)
-        verdicts = [signal.compare(new, level, self.min_effect) for signal, new in pairs]
+        verdicts = [signal.compare(new, design, level, self.min_effect) for signal, new in pairs]
         worst = max(verdicts, key=lambda verdict: (verdict["drift"], verdict["effect"]))
         reason = (
             f"The {_STUDENTS[verdicts.index(worst)]} student's disagreement with the teacher "
             f"changed by {worst['effect']:.2f} deviations."
         )
         worst["pvalue"] = min(1, len(_STUDENTS) * min(verdict["pvalue"] for verdict in verdicts))
-        names = self.schema_.tested_names
-        features = self.margins_.records(names, cells, worst["drift"], self.alpha)
-        return DriftResult(**worst, features=features, reason=reason)
+        return self._row_result(worst, cells, reason)

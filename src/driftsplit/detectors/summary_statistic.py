@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import Evidence, judge_columns
-from driftsplit.core.encoding import Scale
-from driftsplit.core.means import sum_pvalues
-from driftsplit.core.parameters import check_choice
-from driftsplit.core.ranks import sorted_columns
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.shares import missing_evidence, share_pvalues
-from driftsplit.core.summary import Summary
+from driftsplit._models.encoding import Scale
+from driftsplit._parameters import check_choice
+from driftsplit._stats.calibration import Evidence, judge_columns
+from driftsplit._stats.means import sum_pvalues
+from driftsplit._stats.proportions import share_effect, share_evidence, share_pvalues
+from driftsplit._stats.ranks import sorted_columns
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.table import Table
+from driftsplit._typing import Columns
+from driftsplit.base import BaseDriftDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
 _QUANTILES = {"min": 0.0, "q05": 0.05, "median": 0.5, "q95": 0.95, "max": 1.0}
 # The share of a normal column's rows that one deviation of change in the statistic moves.
 _MOMENTS = {"mean": 0.4, "std": 0.24}
+_EXTREMES = ("min", "max")
 _N_POWERS = 7
 
 
@@ -35,6 +37,7 @@ class Limit:
     high: float
 
     def tally(self, numbers: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """What it takes to check the limit, as sums that add."""
         values = numbers[:, self.column]
         known = values[~np.isnan(values)]
         offsets = known[np.isfinite(known)] - centre[self.column]
@@ -43,6 +46,7 @@ class Limit:
             return np.array([len(known), *beyond, offsets.sum(), offsets @ offsets])
 
     def is_broken(self, tally: np.ndarray, n_rows: int, centre: np.ndarray) -> bool:
+        """Whether the rows behind a tally are outside the range."""
         n_known, below, above, total, squares = tally.tolist()
         if self.statistic == "missing":
             return not self.low <= 1 - n_known / n_rows <= self.high
@@ -73,7 +77,8 @@ class SummaryStatisticDetector(BaseDriftDetector):
     alpha : float, default=0.05
     min_effect : float, default=0.05
         The least share of rows that moved. For a normal column that is an eighth of a deviation
-        in the mean, or a fifth in the deviation.
+        in the mean, or a fifth in the deviation. Shares of gaps and of rows past an extreme are
+        compared on the arcsine scale, as in `KSDetector`.
     ignore_features, categorical_features
         See `BaseDriftDetector`.
 
@@ -93,11 +98,11 @@ class SummaryStatisticDetector(BaseDriftDetector):
     def __init__(
         self,
         *,
-        limits: Mapping[Any, Mapping[str, tuple[float | None, float | None]]] | None = None,
+        limits: Mapping[Hashable, Mapping[str, tuple[float | None, float | None]]] | None = None,
         alpha: float = 0.05,
         min_effect: float = 0.05,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
     ) -> None:
         self.limits = limits
         self.alpha = alpha
@@ -105,8 +110,12 @@ class SummaryStatisticDetector(BaseDriftDetector):
         self.ignore_features = ignore_features
         self.categorical_features = categorical_features
 
-    def _fit(self, reference: Batch) -> None:
-        names, self.limits_ = self.schema_.numeric_names, []
+    def _named_columns(self, table: Table) -> set[Hashable]:
+        return super()._named_columns(table) | set(self.limits or {})
+
+    def _check_inputs(self, reference: Batch) -> None:
+        names = self.schema_.numeric_names
+        self.limits_ = []
         for name, ranges in (self.limits or {}).items():
             check_choice(name, "A column in limits", tuple(names))
             for statistic, (low, high) in ranges.items():
@@ -117,9 +126,11 @@ class SummaryStatisticDetector(BaseDriftDetector):
                         f"The limit on {name!r}'s {statistic} is empty: {low} to {high}."
                     )
                 self.limits_.append(Limit(names.index(name), statistic, *ends))
+
+    def _fit(self, reference: Batch) -> None:
         self.scale_ = Scale.learn(reference.numbers)
         shares = np.array(list(_QUANTILES.values()))
-        self.quantiles_ = np.zeros((len(shares), len(names)))
+        self.quantiles_ = np.zeros((len(shares), reference.numbers.shape[1]))
         for j, values in enumerate(sorted_columns(reference.numbers)):
             if values.size:
                 self.quantiles_[:, j] = values[(shares * (len(values) - 1)).astype(int)]
@@ -141,31 +152,41 @@ class SummaryStatisticDetector(BaseDriftDetector):
             sums.append(np.count_nonzero(values < limit if share < 0.5 else values > limit, axis=1))
         return np.array(sums, dtype=float)
 
-    def _summarise(self, batch: Batch) -> tuple[Any, ...]:
+    def _summarise(self, batch: Batch) -> tuple[np.ndarray, ...]:
         tallies = [limit.tally(batch.numbers, self.scale_.centre) for limit in self.limits_]
         blocks = batch.blocks(batch.numbers.shape[1])
-        return sum(self._sums(block.numbers) for block in blocks), *tallies
+        return np.sum([self._sums(block.numbers) for block in blocks], axis=0), *tallies
 
     def _test(self, summary: Summary) -> DriftResult:
         sums, *tallies = summary.value
         names, n, m = self.schema_.numeric_names, self.n_reference_, summary.n_rows
-        evidence, replaced = [], {(limit.column, limit.statistic) for limit in self.limits_}
+        replaced = {(limit.column, limit.statistic) for limit in self.limits_}
+        design = self._design_effects(m)
+        evidence = []
         for limit, tally in zip(self.limits_, tallies, strict=True):
             broken = float(limit.is_broken(tally, m, self.scale_.centre))
             test = f"{limit.statistic} limit"
-            evidence.append(Evidence(names[limit.column], broken, 1 - broken, broken, test))
+            evidence.append(
+                Evidence(names[limit.column], broken, 1 - broken, broken, test, is_limit=True)
+            )
         columns = np.flatnonzero((self.sums_[0] > 1) & (sums[0] > 0))
-        for test, found in _compare(self.sums_[:, columns], sums[:, columns]).items():
+        for test, found in _compare(
+            self.sums_[:, columns], sums[:, columns], design[columns]
+        ).items():
             for j, effect, pvalue in zip(columns.tolist(), *np.array(found).tolist(), strict=True):
                 if (j, test) not in replaced:
                     evidence.append(Evidence(names[j], effect, pvalue, effect, test))
         for j, (old, new) in enumerate(zip(self.sums_[0].tolist(), sums[0].tolist(), strict=True)):
             if (j, "missing") not in replaced:
-                evidence += missing_evidence(names[j], n - int(old), n, m - int(new), m)
+                evidence += share_evidence(
+                    names[j], "missing share", n - old, n, m - new, m, design[j]
+                )
         return judge_columns(evidence, self.alpha, self.min_effect)
 
 
-def _compare(old: np.ndarray, new: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _compare(
+    old: np.ndarray, new: np.ndarray, design_effects: np.ndarray
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each statistic's effects and p-values, from the two samples' sums."""
     n, m = old[0], new[0]
     pooled, found = (old + new) / (n + m), {}
@@ -174,10 +195,13 @@ def _compare(old: np.ndarray, new: np.ndarray) -> dict[str, tuple[np.ndarray, np
     for power, (test, weight) in enumerate(_MOMENTS.items(), 1):
         mean, second, third = pooled[power], pooled[2 * power], pooled[3 * power]
         variance, skew = second - mean**2, third - 3 * mean * second + 2 * mean**3
-        pvalues = sum_pvalues(new[power] - m * mean, m, n + m, np.maximum(variance, 1e-9), skew)
+        pvalues = sum_pvalues(
+            new[power] - m * mean, m, n + m, np.maximum(variance, 1e-9), skew, design_effects
+        )
         effects = np.minimum(weight * np.abs(changes[power - 1]), 1)
         found[test] = effects, np.where(variance > 1e-9, pvalues, 1)
     for test, before, after in zip(_QUANTILES, old[_N_POWERS:], new[_N_POWERS:], strict=True):
-        counts = np.array([before, n, after, m], dtype=int)
-        found[test] = np.abs(after / m - before / n), share_pvalues(*counts)
+        pvalues = share_pvalues(before, n, after, m, design_effects)
+        moved = np.abs(after / m - before / n)
+        found[test] = share_effect(before / n, after / m) if test in _EXTREMES else moved, pvalues
     return found

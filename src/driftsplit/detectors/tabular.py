@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.calibration import judge_columns
-from driftsplit.core.counts import LevelTables, chi_squared_evidence, level_counts
-from driftsplit.core.parameters import check_choice
-from driftsplit.core.ranks import sorted_columns
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch, Schema, select_columns
-from driftsplit.core.summary import Summary
-from driftsplit.core.table import Table
-from driftsplit.detectors.ks import Ranked, ks_evidence
-from driftsplit.detectors.psi import bin_counts, bin_edges, psi_evidence
+import numpy as np
 
-_PSI_WEIGHT = 0.2
+from driftsplit._parameters import check_choice
+from driftsplit._stats.calibration import Evidence, judge_columns
+from driftsplit._stats.counts import (
+    LevelTables,
+    chi_squared_evidence,
+    level_counts,
+    lone_rows,
+    new_level_evidence,
+)
+from driftsplit._stats.rank_tests import RankTests
+from driftsplit._stats.ranks import sorted_columns
+from driftsplit._stats.slots import Ranked
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.schema import Schema
+from driftsplit._tables.table import Table, select_columns
+from driftsplit._typing import Columns
+from driftsplit.base import BaseDriftDetector
+from driftsplit.detectors.psi import PSI_PER_SHARE, bin_counts, bin_edges, psi_evidence
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
 
 
 class TabularDetector(BaseDriftDetector):
@@ -51,11 +59,11 @@ class TabularDetector(BaseDriftDetector):
     def __init__(
         self,
         *,
-        overrides: Mapping[Any, str] | None = None,
+        overrides: Mapping[Hashable, str] | None = None,
         alpha: float = 0.05,
         min_effect: float = 0.05,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
     ) -> None:
         self.overrides = overrides
         self.alpha = alpha
@@ -67,22 +75,27 @@ class TabularDetector(BaseDriftDetector):
     def largest_effect(self) -> float:  # type: ignore[override]
         return math.inf if "psi" in (self.overrides or {}).values() else 1.0
 
-    def _overridden(self, names: list[Any], test: str) -> set[Any]:
+    def _overridden(self, names: list[Hashable], test: str) -> set[Hashable]:
         chosen = [column for column, choice in (self.overrides or {}).items() if choice == test]
         return select_columns(names, chosen, "overrides")
 
-    def _learn_schema(self, table: Table) -> Schema:
+    def _learn_schema(self, table: Table, not_features: Mapping[Hashable, str]) -> Schema:
         for column, test in (self.overrides or {}).items():
             check_choice(test, f"overrides[{column!r}]", ("ks", "chi2", "psi"))
         levels = select_columns(table.names, self.categorical_features, "categorical_features")
-        schema = Schema.learn(
-            table, self.ignore_features, levels | self._overridden(table.names, "chi2")
-        )
-        if not_numbers := self._overridden(table.names, "ks") & set(schema.categorical_names):
+        levels |= self._overridden(table.names, "chi2")
+        schema = Schema.learn(table, self.ignore_features, levels, not_features=not_features)
+        not_numbers = self._overridden(table.names, "ks") & set(schema.categorical_names)
+        if not_numbers:
             raise ValueError(f'overrides asks for "ks" on {not_numbers}, which are not numeric.')
         return schema
 
+    def _named_columns(self, table: Table) -> set[Hashable]:
+        overridden = select_columns(table.names, list(self.overrides or {}), "overrides")
+        return super()._named_columns(table) | overridden
+
     def _fit(self, reference: Batch) -> None:
+        self.lone_rows_ = lone_rows(reference, self.schema_)
         schema = self.schema_
         by_psi = self._overridden(schema.names, "psi")
         is_psi = [name in by_psi for name in schema.numeric_names]
@@ -93,23 +106,38 @@ class TabularDetector(BaseDriftDetector):
         self.edges_ = bin_edges(reference.numbers[:, self.psi_columns_])
         self.counts_ = self._counts(reference)
 
-    def _counts(self, batch: Batch) -> tuple[Any, ...]:
+    def _counts(self, batch: Batch) -> tuple[np.ndarray, ...]:
         binned = bin_counts(self.edges_, batch.numbers[:, self.psi_columns_])
         return (*binned, *level_counts(self.schema_, batch))
 
-    def _summarise(self, batch: Batch) -> tuple[Any, ...]:
+    def _summarise(self, batch: Batch) -> tuple[object, ...]:
         numbers = batch.numbers[:, self.ks_columns_] if self.psi_columns_ else batch.numbers
         return (Ranked.of(self.sorted_, numbers), *self._counts(batch))
 
     def _test(self, summary: Summary) -> DriftResult:
         ranked, *counts = summary.value
-        numeric = self.schema_.numeric_names
-        ks_names = [numeric[j] for j in self.ks_columns_]
-        evidence = ks_evidence(ks_names, ranked, self.n_reference_, summary.n_rows, self.min_effect)
-        counted = [numeric[j] for j in self.psi_columns_] + self.schema_.categorical_names
+        names, effects = self.schema_.tested_names, self._design_effects(summary.n_rows)
+        tests = RankTests(self.n_reference_, summary.n_rows, self.alpha, self.min_effect)
+        by_rank = self.ks_columns_
+        evidence = tests.evidence(
+            [names[j] for j in by_rank], self.sorted_, ranked, effects[by_rank]
+        )
+        counted = [*self.psi_columns_, *range(len(self.schema_.numeric), len(names))]
         if counted:
-            tables = LevelTables.of(counted, self.counts_, counts, summary, len(self.edges_))
-            by_psi = psi_evidence(tables, _PSI_WEIGHT) if self.psi_names_ else []
-            evidence += [e for e in by_psi if e.column in self.psi_names_]
-            evidence += [e for e in chi_squared_evidence(tables) if e.column not in self.psi_names_]
+            tables = LevelTables.of(
+                [names[j] for j in counted],
+                self.counts_,
+                counts,
+                summary,
+                effects[counted],
+                len(self.edges_),
+            )
+            evidence += self._count_evidence(tables)
         return judge_columns(evidence, self.alpha, self.min_effect)
+
+    def _count_evidence(self, tables: LevelTables) -> list[Evidence]:
+        evidence = [e for e in chi_squared_evidence(tables) if e.column not in self.psi_names_]
+        if self.psi_names_:
+            by_psi = psi_evidence(tables, 1 / PSI_PER_SHARE)
+            evidence += [e for e in by_psi if e.column in self.psi_names_]
+        return evidence + new_level_evidence(tables, self.lone_rows_)

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.encoding import RowEncoder, sum_by_column
-from driftsplit.core.extras import require
-from driftsplit.core.labels import Labels
-from driftsplit.core.margins import Margins
-from driftsplit.core.means import Signal
-from driftsplit.core.parameters import draw_seed
-from driftsplit.core.result import DriftResult
-from driftsplit.core.schema import Batch
-from driftsplit.core.summary import RowSample, Summary
-from driftsplit.core.training import Layers, minimise, trainable
+from driftsplit._extras import require
+from driftsplit._models.encoding import RowEncoder, sum_by_column
+from driftsplit._models.sources import learn_target
+from driftsplit._models.training import Layers, minimise, trainable
+from driftsplit._stats.marginals import Marginals
+from driftsplit._stats.means import Signal
+from driftsplit._tables.batch import Batch
+from driftsplit._typing import Columns, Seed
+from driftsplit.detectors._sampling import SamplingDetector
+from driftsplit.result import DriftResult
+from driftsplit.summary import Summary
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _REFERENCE_ROWS = 25_000
-_BATCH_ROWS = 10_000
 _LAYERS = (100, 50, 20, 3)
 _VALIDATION_SHARE = 0.2
 _LEAST_SPREAD = 0.01
 
 
-class TaskSensitiveDetector(BaseDriftDetector):
+class TaskSensitiveDetector(SamplingDetector):
     """Watch how far rows fall from the nearest class centroid, in a learnt embedding.
 
     A network with layers of 100, 50 and 20 units maps rows to three dimensions. It is trained on
@@ -68,9 +70,9 @@ class TaskSensitiveDetector(BaseDriftDetector):
         *,
         alpha: float = 0.05,
         min_effect: float = 0.1,
-        ignore_features: Any = None,
-        categorical_features: Any = None,
-        random_state: Any = None,
+        ignore_features: Columns = None,
+        categorical_features: Columns = None,
+        random_state: Seed = None,
     ) -> None:
         self.alpha = alpha
         self.min_effect = min_effect
@@ -78,20 +80,21 @@ class TaskSensitiveDetector(BaseDriftDetector):
         self.categorical_features = categorical_features
         self.random_state = random_state
 
+    def _check_inputs(self, reference: Batch) -> None:
+        super()._check_inputs(reference)
+        self.target_ = learn_target(None, self.schema_, reference, wants_classes=True)
+        self.target_.require_classes()
+
     def _fit(self, reference: Batch) -> None:
-        self.seed_ = draw_seed(self.random_state)
-        classes, y = Labels(reference.y).classes()
-        if len(y) < self.min_reference_size:
-            return
+        y = self.target_.truth(reference.y).astype(int)
         rng = np.random.default_rng(self.seed_)
-        rows = rng.permutation(len(y))[:_REFERENCE_ROWS]
-        validation, train = np.split(rows, [int(_VALIDATION_SHARE * len(rows))])
+        train, validation = reference.split(1 - _VALIDATION_SHARE, _REFERENCE_ROWS, self.seed_)
         self.encoder_ = RowEncoder.learn(self.schema_, reference.take(train))
         features = self.encoder_.features(self.encoder_.cells(reference, train))
-        self._train(features, y[train], len(classes), rng)
+        self._train(features, y[train], y.max() + 1, rng)
         reach = sum_by_column((self.network_.weights[0] ** 2).sum(axis=1), self.encoder_.sources)
         cells = self.encoder_.cells(reference, validation)
-        self.margins_ = Margins.learn(cells, reach / reach.sum())
+        self.marginals_ = Marginals.learn(cells, reach / reach.sum())
         self.signal_ = Signal.learn(self._distances(cells), _LEAST_SPREAD)
 
     def _train(
@@ -101,7 +104,7 @@ class TaskSensitiveDetector(BaseDriftDetector):
         embed, classify = Layers([X.shape[1], *_LAYERS], rng), Layers([_LAYERS[-1], n_classes], rng)
         centroids = trainable(rng.normal(size=(n_classes, _LAYERS[-1])))
 
-        def loss(rows: Any, labels: Any) -> Any:
+        def loss(rows: Tensor, labels: Tensor) -> Tensor:
             points = embed(rows)
             pull = (points - centroids[labels]).square().sum(dim=1).mean()
             push = (-torch.pdist(centroids)).exp().mean()
@@ -115,17 +118,11 @@ class TaskSensitiveDetector(BaseDriftDetector):
         points = self.network_.predict(self.encoder_.features(cells))
         return cdist(points, self.centroids_).min(axis=1)
 
-    def _summarise(self, batch: Batch) -> RowSample:
-        return self.encoder_.sample(batch, _BATCH_ROWS, self.seed_)
-
     def _test(self, summary: Summary) -> DriftResult:
         cells = summary.value.rows
         distances = self._distances(cells)
-        verdict = self.signal_.compare(distances, self.alpha, self.min_effect)
-        names = self.schema_.tested_names
-        return DriftResult(
-            **verdict,
-            features=self.margins_.records(names, cells, verdict["drift"], self.alpha),
-            reason=f"The mean distance to a centroid went from {self.signal_.values.mean():.3g} "
-            f"to {distances.mean():.3g}.",
-        )
+        design = self._design_effect(summary.n_rows)
+        verdict = self.signal_.compare(distances, design, self.alpha, self.min_effect)
+        old, new = self.signal_.values.mean(), distances.mean()
+        reason = f"The mean distance to a centroid went from {old:.3g} to {new:.3g}."
+        return self._row_result(verdict, cells, reason)

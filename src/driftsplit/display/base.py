@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Self
 
-from driftsplit.core.extras import require
+from driftsplit._extras import require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 ALARM, QUIET, REFERENCE, INK = "#c4372d", "#3d6fa8", "#a9b1bb", "#30363d"
 _LONGEST_LABEL = 28
 
 
-def short(name: Any) -> str:
+def short(name: object) -> str:
     """A user's name or level as one printable line that fits beside an axis."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
-def label_rows(ax: Any, names: list[Any]) -> None:
+def label_rows(ax: Axes, names: list[Hashable]) -> None:
     """Name the rows of a chart from the top down. Dollar signs stay dollar signs."""
     ax.set_yticks(range(len(names)), [short(name) for name in names], parse_math=False)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 
-def legend_above(ax: Any, n_columns: int) -> None:
+def legend_above(ax: Axes, n_columns: int) -> None:
+    """Put the legend between the title and the chart."""
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
@@ -41,14 +46,25 @@ class Display:
 
     size: tuple[float, float] = (6.4, 3.6)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         """Draw, and return the title."""
         raise NotImplementedError
 
-    def plot(self, ax: Any = None) -> Self:
-        """Draw on `ax`, or on a new figure."""
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw the picture.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        self
+        """
         if ax is None:
-            _, ax = require("matplotlib.pyplot").subplots(figsize=self.size, layout="constrained")
+            figure = require("matplotlib.pyplot").figure(figsize=self.size, layout="constrained")
+            return self.plot(figure.subplots())
         title = self._draw(ax)
         pad = 8 if ax.get_legend() is None else 22
         ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=pad, parse_math=False)

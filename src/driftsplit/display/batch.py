@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any, Self
+from collections.abc import Collection, Hashable, Mapping
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from driftsplit.core.extras import require
-from driftsplit.core.profile import ColumnProfile
-from driftsplit.core.result import DriftResult
+from driftsplit._extras import require
+from driftsplit._tables.profile import ColumnProfile
+from driftsplit._typing import TableLike
 from driftsplit.display.base import (
     ALARM,
     INK,
@@ -21,6 +21,10 @@ from driftsplit.display.base import (
     short,
 )
 from driftsplit.gaussian_split.result import GaussianSplitResult, SplitResult
+from driftsplit.result import DriftResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class SplitDisplay(Display):
@@ -30,14 +34,29 @@ class SplitDisplay(Display):
         self.split = split
 
     @classmethod
-    def from_result(cls, result: DriftResult, split: int | None = None, *, ax: Any = None) -> Self:
-        """Draw the split at this position in `result.splits`; by default the most changed."""
+    def from_result(
+        cls, result: DriftResult, split: int | None = None, *, ax: Axes | None = None
+    ) -> Self:
+        """Draw one split.
+
+        Parameters
+        ----------
+        result : GaussianSplitResult
+        split : int, optional
+            A position in `result.splits`. By default the most changed.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        display
+            With its `ax_` and `figure_`.
+        """
         if not isinstance(result, GaussianSplitResult):
             raise TypeError("Only a GaussianSplitDetector's result has splits.")
         most_changed = max(result.splits, key=lambda one: one.change)
         return cls(most_changed if split is None else result.splits[split]).plot(ax)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         split = self.split
         means = np.array([split.old.means, split.new.means])
         reach = 3.5 * np.array([split.old.deviations, split.new.deviations])
@@ -71,11 +90,25 @@ class ColumnDisplay(Display):
         self.batch_name = batch_name
 
     @classmethod
-    def from_data(cls, reference: Any, batch: Any, column: Any, *, ax: Any = None) -> Self:
-        """Draw a column, by name or (for arrays) position, of two tables."""
+    def from_data(
+        cls, reference: TableLike, batch: TableLike, column: Hashable, *, ax: Axes | None = None
+    ) -> Self:
+        """Draw a column of two tables.
+
+        Parameters
+        ----------
+        reference, batch : table
+        column : name or position
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        display
+            With its `ax_` and `figure_`.
+        """
         return cls(ColumnProfile.of(reference, batch, column)).plot(ax)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         profile = self.profile
         old, new = (
             short(name).replace("$", r"\$")
@@ -104,14 +137,28 @@ class RankingDisplay(Display):
     """Columns as bars, worst first. Those behind an alarm are red."""
 
     def __init__(
-        self, sizes: Mapping[Any, float], drifted: Collection[Any], measure: str, top: int = 15
+        self,
+        sizes: Mapping[Hashable, float],
+        drifted: Collection[Hashable],
+        measure: str,
+        top: int = 15,
     ) -> None:
         self.sizes, self.drifted, self.measure, self.top = sizes, drifted, measure, top
         self.size = (6.4, 1.2 + 0.27 * min(top, len(sizes)))
 
     @classmethod
-    def of(cls, result: DriftResult | Mapping[Any, float], top: int = 15) -> Self:
-        """The display of a result, or of what `explain` returned, not yet drawn."""
+    def of(cls, result: DriftResult | Mapping[Hashable, float], top: int = 15) -> Self:
+        """Set up the display without drawing it.
+
+        Parameters
+        ----------
+        result : DriftResult or dict
+        top : int, default=15
+
+        Returns
+        -------
+        display
+        """
         if not isinstance(result, DriftResult):
             return cls(
                 result, [name for name in result if result[name] > 0], "Part in the harm", top
@@ -122,12 +169,29 @@ class RankingDisplay(Display):
 
     @classmethod
     def from_result(
-        cls, result: DriftResult | Mapping[Any, float], *, top: int = 15, ax: Any = None
+        cls,
+        result: DriftResult | Mapping[Hashable, float],
+        *,
+        top: int = 15,
+        ax: Axes | None = None,
     ) -> Self:
-        """Draw the `top` columns of a result, or of what `explain` returned."""
+        """Draw the worst columns.
+
+        Parameters
+        ----------
+        result : DriftResult or dict
+            A result, or what `explain` returned.
+        top : int, default=15
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        display
+            With its `ax_` and `figure_`.
+        """
         return cls.of(result, top).plot(ax)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         names = list(self.sizes)[: self.top]
         colours = [ALARM if name in self.drifted else REFERENCE for name in names]
         bars = ax.barh(range(len(names)), [self.sizes[name] for name in names], 0.7, color=colours)

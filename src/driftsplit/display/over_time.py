@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from typing import Any, Self
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from driftsplit.core.extras import require
-from driftsplit.display.base import (
-    ALARM,
-    INK,
-    QUIET,
-    Display,
-    label_rows,
-    legend_above,
-    short,
-)
-from driftsplit.monitoring.history import DriftHistory
+from driftsplit._extras import require
+from driftsplit.display.base import ALARM, INK, QUIET, Display, label_rows, legend_above, short
+from driftsplit.over_time.history import DriftHistory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _UNJUDGED = "#f4efe2"
 
 
-def _label_windows(ax: Any, history: DriftHistory) -> None:
-    ticks = range(0, len(history), -(-len(history) // 6))
+def _label_windows(ax: Axes, history: DriftHistory) -> None:
+    ticks = range(0, len(history), math.ceil(len(history) / 6))
     ax.set_xticks(ticks, [short(history[i].label) for i in ticks], parse_math=False)
     ax.set_xlim(-0.5, len(history) - 0.5)
 
@@ -41,11 +39,22 @@ class TimelineDisplay(Display):
         self.history = history
 
     @classmethod
-    def from_history(cls, history: DriftHistory, *, ax: Any = None) -> Self:
-        """Draw what `scan` returned."""
+    def from_history(cls, history: DriftHistory, *, ax: Axes | None = None) -> Self:
+        """Draw a scan.
+
+        Parameters
+        ----------
+        history : DriftHistory
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        display
+            With its `ax_` and `figure_`.
+        """
         return cls(history).plot(ax)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         history, example = self.history, self.history.results[0]
         values, limits = (
             np.array([getattr(window.result, name, np.nan) for window in history])
@@ -79,7 +88,7 @@ class HeatmapDisplay(Display):
 
     def __init__(self, history: DriftHistory, top: int = 25) -> None:
         self.history = history
-        totals: Counter[Any] = Counter()
+        totals: Counter[Hashable] = Counter()
         for result in history.results:
             totals.update({name: feature.effect for name, feature in result.features.items()})
         ranked = dict.fromkeys([*history.drifted_features, *dict(totals.most_common())])
@@ -87,22 +96,35 @@ class HeatmapDisplay(Display):
         self.size = (9.6, 1.3 + 0.22 * max(len(self.columns), 5))
 
     @classmethod
-    def from_history(cls, history: DriftHistory, *, top: int = 25, ax: Any = None) -> Self:
-        """Draw the `top` columns of what `scan` returned."""
+    def from_history(cls, history: DriftHistory, *, top: int = 25, ax: Axes | None = None) -> Self:
+        """Draw a scan's worst columns.
+
+        Parameters
+        ----------
+        history : DriftHistory
+        top : int, default=25
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        display
+            With its `ax_` and `figure_`.
+        """
         return cls(history, top).plot(ax)
 
-    def _draw(self, ax: Any) -> str:
+    def _draw(self, ax: Axes) -> str:
         found = [getattr(window.result, "features", {}) for window in self.history]
         cells = [[features.get(name) for features in found] for name in self.columns]
         effects = np.array([[getattr(cell, "effect", np.nan) for cell in row] for row in cells])
         is_alarm = np.array([[getattr(cell, "drift", False) for cell in row] for row in cells])
         ramp = require("matplotlib.colors").LinearSegmentedColormap.from_list
-        options = {"aspect": "auto", "interpolation": "none", "vmin": 0}
-        options["vmax"] = np.nanmax(effects) or 1
+        draw = partial(
+            ax.imshow, aspect="auto", interpolation="none", vmin=0, vmax=np.nanmax(effects) or 1
+        )
         ax.set_facecolor(_UNJUDGED)
-        ax.imshow(effects, cmap=ramp("quiet", ["#ffffff", "#8d98a5"]), **options)
+        draw(effects, cmap=ramp("quiet", ["#ffffff", "#8d98a5"]))
         red = ramp("alarm", ["#f7c4b8", ALARM, "#701710"])
-        image = ax.imshow(np.where(is_alarm, effects, np.nan), cmap=red, **options)
+        image = draw(np.where(is_alarm, effects, np.nan), cmap=red)
         ax.hlines(np.arange(1, len(cells)) - 0.5, -0.5, len(found), color="white", lw=1.5)
         if is_alarm.any():
             bar = ax.figure.colorbar(image, ax=ax, pad=0.015, fraction=0.025, label="Effect")

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import base64
 import io
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
-from os import PathLike
 from pathlib import Path
-from typing import Any
 
-from driftsplit.core.extras import require
+from driftsplit._extras import require
+from driftsplit._typing import FilePath
 from driftsplit.display.base import ALARM, Display
 
+_SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": ""}
+# matplotlib's settings are global, so two threads would restore each other's.
+_DRAWING = threading.Lock()
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body{font:16px/1.55 system-ui,sans-serif;color:#24292f;background:#fff;max-width:960px;
@@ -30,24 +33,27 @@ summary{cursor:pointer;margin:.8em 0;color:#3d6fa8}.note{color:#57606a;font-size
 """
 
 
-def tag(name: str, text: Any, css_class: str = "") -> str:
+def tag(name: str, text: object, css_class: str = "") -> str:
+    """An element that holds text."""
     attribute = f' class="{css_class}"' if css_class else ""
     return f"<{name}{attribute}>{escape(str(text))}</{name}>"
 
 
 def picture(display: Display) -> str:
     """An SVG image, whose text the browser sets in its own fonts."""
-    figure = require("matplotlib.figure").Figure(figsize=display.size, layout="constrained")
-    svg, settings = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": "", "text.usetex": False}
-    with require("matplotlib").rc_context(settings), warnings.catch_warnings():
+    svg = io.BytesIO()
+    # The page is white, whatever the user's own style.
+    plain = require("matplotlib.style").context(["default", _SVG_SETTINGS])
+    with _DRAWING, plain, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = require("matplotlib.figure").Figure(figsize=display.size, layout="constrained")
         title = display.plot(figure.subplots()).ax_.get_title("left")
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     source = base64.b64encode(svg.getvalue()).decode()
     return f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{source}">'
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], shown: int = 10) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], shown: int = 10) -> str:
     """A table whose rows beyond the first `shown` are folded away."""
     head = "".join(tag("th", text) for text in header)
     lines = [f"<tr>{''.join(tag('td', cell) for cell in row)}</tr>" for row in rows]
@@ -61,7 +67,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], shown: int = 10)
 
 
 def page(
-    drift: bool, headline: str, lead: list[str], body: list[str], path: str | PathLike[str] | None
+    drift: bool, headline: str, lead: list[str], body: list[str], path: FilePath | None
 ) -> str:
     """The verdict and its plain sentences, then ready pieces of HTML."""
     html = (

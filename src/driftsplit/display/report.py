@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from os import PathLike
-from typing import Any
+from collections.abc import Hashable, Sequence
 
-from driftsplit.core.result import DriftResult, abridge
+from driftsplit._typing import FilePath
 from driftsplit.display.batch import ColumnDisplay, RankingDisplay, SplitDisplay
 from driftsplit.display.over_time import HeatmapDisplay, TimelineDisplay
 from driftsplit.display.page import page, picture, table, tag
 from driftsplit.gaussian_split.result import GaussianSplitResult
-from driftsplit.monitoring.history import DriftHistory, Window
+from driftsplit.over_time.history import DriftHistory, Window
+from driftsplit.result import DriftResult, abridge
 
 _NAMED = 5
 
 
-def result_report(result: DriftResult, path: str | PathLike[str] | None) -> str:
+def result_report(result: DriftResult, path: FilePath | None) -> str:
     """The report on one batch."""
     lead = [result.reason]
     if names := result.drifted_features:
@@ -42,7 +41,7 @@ def result_report(result: DriftResult, path: str | PathLike[str] | None) -> str:
     return page(result.drift, headline, lead, [*body, *_closing([result], method)], path)
 
 
-def history_report(history: DriftHistory, path: str | PathLike[str] | None) -> str:
+def history_report(history: DriftHistory, path: FilePath | None) -> str:
     """The report on a scan."""
     results, names = history.results, history.drifted_features
     body = [picture(TimelineDisplay(history))]
@@ -87,8 +86,10 @@ def _story(history: DriftHistory) -> list[str]:
     return lines
 
 
-def _column_rows(history: DriftHistory) -> list[tuple[Any, ...]]:
-    alarms: dict[Any, list[tuple[str, float]]] = {name: [] for name in history.drifted_features}
+def _column_rows(history: DriftHistory) -> list[tuple[object, ...]]:
+    alarms: dict[Hashable, list[tuple[str, float]]] = {
+        name: [] for name in history.drifted_features
+    }
     for window in history.alarms:
         for name in window.drifted_features:
             alarms[name].append((window.label, window.effect(name)))
@@ -98,7 +99,7 @@ def _column_rows(history: DriftHistory) -> list[tuple[Any, ...]]:
     ]
 
 
-def _window_row(window: Window) -> tuple[Any, ...]:
+def _window_row(window: Window) -> tuple[object, ...]:
     verdict = window.note or ("Drift" if window.drift else "Quiet")
     numbers = (_number(getattr(window.result, name, None)) for name in ("statistic", "threshold"))
     return (
@@ -111,8 +112,8 @@ def _window_row(window: Window) -> tuple[Any, ...]:
 
 
 def _closing(results: Sequence[DriftResult], method: str) -> list[str]:
-    unseen: dict[Any, dict[str, int]] = defaultdict(dict)
-    skipped: dict[Any, str] = {}
+    unseen: dict[Hashable, dict[str, int]] = defaultdict(dict)
+    skipped: dict[Hashable, str] = {}
     for result in results:
         skipped |= result.skipped
         for name, levels in result.unseen_levels.items():

@@ -7,21 +7,38 @@ import os
 import uuid
 from collections.abc import Collection
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 from zipfile import ZIP_DEFLATED
 
-from driftsplit.core.extras import require
-from driftsplit.files.codec import Encoder, UntrustedTypes, decode
-from driftsplit.files.models import VersionMismatch, dump_model, load_model
+from driftsplit._extras import require
+from driftsplit._typing import FilePath
+from driftsplit.files.codec import Encoder, build
+from driftsplit.files.foreign import VersionMismatch, dump_model, load_model, names_to_trust
+from driftsplit.files.migrations import FORMAT, migrate
+from driftsplit.files.plain import SUBCLASS, read_tree, records
 
-FORMAT = 1
+
+class UntrustedTypes(ValueError):
+    """The file names classes or functions that the caller has not vouched for."""
 
 
-def save(detector: Any, path: str | os.PathLike[str]) -> None:
+def save(detector: object, path: FilePath) -> None:
     """Write a detector to a file that runs no code when it is loaded (skops extra).
 
-    It also takes a `DriftStream`, a result, a history, a pipeline, or a dict of these and your
-    model. If the write is interrupted, a file that was already at `path` stays whole.
+    A file that was already at `path` stays whole if the write is interrupted or refused.
+
+    Parameters
+    ----------
+    detector : object
+        A detector, a stream, an audit, a result, a history, a pipeline, or a dict of these and
+        your model.
+    path : path
+
+    Raises
+    ------
+    TypeError
+        If it holds something that `load` could not give back as it is, such as a lambda.
 
     Examples
     --------
@@ -34,9 +51,11 @@ def save(detector: Any, path: str | os.PathLike[str]) -> None:
     100
     """
     encoder = Encoder()
+    tree = json.dumps(encoder.encode(detector))
+    _check_subclasses(read_tree(json.loads(tree), encoder.arrays))
     content = {
         "driftsplit_format": FORMAT,
-        "tree": json.dumps(encoder.encode(detector)).encode(),
+        "tree": tree.encode(),
         "arrays": encoder.arrays,
         "models": list(map(dump_model, encoder.foreign)),
     }
@@ -55,7 +74,22 @@ def save(detector: Any, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Any:
+def _subclass_names(plain: object) -> list[str]:
+    return [record.name for record in records(plain) if record.tag == SUBCLASS]
+
+
+def _check_subclasses(plain: object) -> None:
+    for name in _subclass_names(plain):
+        try:
+            resolve_name(name)
+        except (AttributeError, ImportError, ValueError) as error:
+            raise TypeError(
+                f"{name} cannot be saved, since it could not be found again by name. Define the "
+                "class at the top of a module."
+            ) from error
+
+
+def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
     """Read what `save` wrote.
 
     Parameters
@@ -63,7 +97,12 @@ def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Any:
     path : path
     trusted : collection of str
         The full names of your own classes and functions that the file may import. The error
-        lists the ones that it needs.
+        lists all that it needs.
+
+    Returns
+    -------
+    object
+        What was saved. That of an earlier release is brought up to date.
 
     Raises
     ------
@@ -79,8 +118,16 @@ def load(path: str | os.PathLike[str], *, trusted: Collection[str] = ()) -> Any:
                 f"{path} has format {content['driftsplit_format']}, from a newer driftsplit; this "
                 f"one reads up to format {FORMAT}. Upgrade driftsplit."
             )
-        models = [load_model(stored, trusted) for stored in content["models"]]
-        return decode(json.loads(content["tree"]), content["arrays"], models, trusted)
+        plain = read_tree(json.loads(content["tree"]), content["arrays"])
+        needed = [name for stored in content["models"] for name in names_to_trust(stored)]
+        needed = sorted({*needed, *_subclass_names(plain)})
+        if not set(needed) <= set(trusted):
+            raise UntrustedTypes(
+                f"The file's objects could run code: {sorted(set(needed) - set(trusted))}. "
+                f"If you trust them, pass trusted={needed} to load."
+            )
+        plain = migrate(plain, content["driftsplit_format"])
+        return build(plain, [load_model(stored, trusted) for stored in content["models"]])
     except (UntrustedTypes, VersionMismatch, ImportError):
         raise
     except Exception as error:

@@ -1,45 +1,29 @@
-"""Our objects as a tree of JSON values, with arrays and other people's objects set aside.
-
-An object is stored under its class's bare name, so that modules can move.
-"""
+"""Our objects to a file's tree, and from plain data back to objects."""
 
 from __future__ import annotations
 
 import datetime as dt
+import inspect
 import pkgutil
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
-from functools import cache
-from importlib import import_module
-from typing import Any
 
 import numpy as np
+from narwhals.stable.v2.dependencies import get_pandas
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from driftsplit.core.base import BaseDriftDetector
-from driftsplit.core.result import FrozenMap
-from driftsplit.monitoring.monitor import Buffer
-from driftsplit.monitoring.river_watch import build_method, method_spec
+from driftsplit._extras import require
+from driftsplit._stats.slots import Ranked
+from driftsplit.base import BaseDriftDetector
+from driftsplit.compose.monitor import Buffer
+from driftsplit.files.names import class_named, name_of
+from driftsplit.files.plain import MAPPINGS, OURS, SEQUENCES, SUBCLASS, Record, mapped
+from driftsplit.streams.river_methods import build_method, method_spec
 
-_SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "set": set}
-_MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "FrozenMap": FrozenMap}
-
-
-@cache
-def our_classes() -> dict[str, type]:
-    """The classes that a file may name: our records and estimators, which only hold data."""
-    classes = {}
-    for package in ("core", "gaussian_split", "detectors", "images", "monitoring"):
-        parent = import_module(f"driftsplit.{package}")
-        for entry in pkgutil.iter_modules(parent.__path__, f"{parent.__name__}."):
-            for name, kind in vars(import_module(entry.name)).items():
-                is_ours = isinstance(kind, type) and kind.__module__ == entry.name
-                if is_ours and (is_dataclass(kind) or issubclass(kind, BaseEstimator)):
-                    classes[name] = kind
-    return classes
+_CLOCKS = {dt.datetime: "datetime", dt.date: "date", dt.time: "time"}
 
 
 class Encoder:
@@ -47,107 +31,127 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
-        self.foreign: list[Any] = []
+        self.foreign: list[object] = []
         self._places: dict[int, int] = {}
 
-    def _place(self, shelf: list[Any], value: Any) -> int:
+    def _array(self, array: np.ndarray) -> int:
+        if id(array) not in self._places:
+            self._places[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return self._places[id(array)]
+
+    def _foreign(self, value: object) -> int:
         if id(value) not in self._places:
-            self._places[id(value)] = len(shelf)
-            shelf.append(value)
+            self._places[id(value)] = len(self.foreign)
+            self.foreign.append(value)
         return self._places[id(value)]
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: object) -> object:
         """A JSON scalar, or a pair of a tag and its content."""
         kind = type(value)
         if value is None or kind in (bool, int, float, str):
             return value
-        if kind in _SEQUENCES.values():
+        if isinstance(value, list | tuple | set) and kind in SEQUENCES.values():
             return [kind.__name__, list(map(self.encode, value))]
-        if kind in _MAPPINGS.values():
+        if isinstance(value, Mapping) and kind in MAPPINGS.values():
             return [kind.__name__, [list(map(self.encode, item)) for item in value.items()]]
-        if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
-            return ["objects", list(map(self.encode, value))]
-        if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-            tag = "array" if isinstance(value, np.ndarray) else "scalar"
-            return [tag, self._place(self.arrays, value if tag == "array" else np.array([value]))]
-        if hasattr(kind, "to_list"):  # Column names, given as a Series or an Index.
-            return self.encode(value.to_list())
-        if kind is dt.datetime:
-            return ["datetime", value.isoformat()]
+        if kind is np.ndarray or isinstance(value, np.generic):
+            return self._encode_array(value)
+        if isinstance(value, sparse.csr_array):
+            parts = value.data, value.indices, value.indptr
+            return ["sparse", [list(map(self._array, parts)), list(value.shape)]]
+        if isinstance(value, dt.date | dt.time) and kind in _CLOCKS and _has_no_zone(value):
+            return [_CLOCKS[kind], value.isoformat()]
+        if get_pandas() and kind is get_pandas().Timestamp:
+            stamp = get_pandas().Timestamp(value)
+            return ["timestamp", self.encode([stamp.isoformat(), stamp.tz and str(stamp.tz)])]
+        return self._encode_object(value)
+
+    def _encode_array(self, value: object) -> object:
+        array = np.asarray(value)
+        if isinstance(value, np.generic):
+            return ["scalar", self._array(array[None])]
+        if not array.dtype.hasobject:
+            return ["array", self._array(array)]
+        if array.ndim == 1:
+            return ["objects", list(map(self.encode, array))]
+        return ["foreign", self._foreign(value)]
+
+    def _encode_object(self, value: object) -> object:
+        kind = type(value)
         if kind is Buffer:
             return ["buffer", None]
         if kind.__module__.startswith("river.drift"):
-            return ["river", self.encode(method_spec(value))]
-        if kind is FrozenEstimator:
+            return ["river", self.encode(method_spec(value))]  # type: ignore[arg-type]
+        if isinstance(value, FrozenEstimator):
             return ["frozen", self.encode(value.estimator)]
-        if kind is Pipeline and _holds_ours(value):
+        if isinstance(value, Pipeline) and kind is Pipeline and _holds_ours(value):
             return ["pipeline", self.encode(value.get_params(deep=False))]
-        if our_classes().get(kind.__name__) is kind:
-            names = [part.name for part in fields(value)] if is_dataclass(value) else vars(value)
-            return ["ours", [kind.__name__, self.encode({n: getattr(value, n) for n in names})]]
+        name = name_of(kind)
+        if name is not None:
+            return [OURS, [name, self.encode(_state(value))]]
         if isinstance(value, BaseDriftDetector):
-            return ["subclass", [f"{kind.__module__}.{kind.__name__}", self.encode(vars(value))]]
-        return ["foreign", self._place(self.foreign, value)]
+            full_name = f"{kind.__module__}.{kind.__qualname__}"
+            return [SUBCLASS, [full_name, self.encode(_state(value))]]
+        return ["foreign", self._foreign(value)]
+
+
+def _has_no_zone(value: dt.date | dt.time) -> bool:
+    """ISO text keeps an offset, but not the rules of a zone."""
+    return isinstance(getattr(value, "tzinfo", None), dt.timezone | None)
+
+
+def _state(value: object) -> dict[str, object]:
+    if isinstance(value, Ranked):
+        return value.__getstate__()
+    if is_dataclass(value):
+        return {part.name: getattr(value, part.name) for part in fields(value)}
+    state = dict(vars(value))
+    for name in ("ignore_features", "categorical_features"):
+        columns = state.get(name)
+        if isinstance(columns, Iterable) and not isinstance(
+            columns, str | list | tuple | np.ndarray
+        ):
+            state[name] = list(columns)
+    return state
 
 
 def _holds_ours(pipeline: Pipeline) -> bool:
     parts = pipeline.get_params().values()
-    return any(
-        type(p).__module__.startswith("driftsplit.") or isinstance(p, BaseDriftDetector)
-        for p in parts
-    )
+    return any(name_of(type(part)) or isinstance(part, BaseDriftDetector) for part in parts)
 
 
-def decode(node: Any, arrays: list[np.ndarray], foreign: list[Any], trusted: Iterable[str]) -> Any:
-    """Rebuild what `Encoder.encode` took apart."""
+def build(plain: object, foreign: list[object]) -> object:
+    """The objects that plain data describes. Its subclasses must have been checked for trust."""
 
-    def build(node: Any) -> Any:
-        if not isinstance(node, list):
-            return node
-        tag, content = node
-        if tag in _SEQUENCES:
-            return _SEQUENCES[tag](map(build, content))
-        if tag in _MAPPINGS:
-            return _MAPPINGS[tag]({build(key): build(value) for key, value in content})
-        if tag in ("ours", "subclass"):
-            name, state = content
-            return _restore(
-                our_classes()[name] if tag == "ours" else _subclass(name, trusted), build(state)
-            )
-        return {
-            "array": lambda: arrays[content],
-            "scalar": lambda: arrays[content][0],
-            "objects": lambda: np.fromiter(map(build, content), object, len(content)),
-            "datetime": lambda: dt.datetime.fromisoformat(content),
+    def build_one(record: Record) -> object:
+        state = record.state
+        if record.tag == OURS:
+            return _restore(class_named(record.name), state)
+        if record.tag == SUBCLASS:
+            kind = pkgutil.resolve_name(record.name)
+            if not issubclass(kind, BaseDriftDetector):
+                raise TypeError(f"{record.name} is not a detector.")
+            return _restore(kind, state)
+        builders: dict[str, Callable[[], object]] = {
             "buffer": Buffer,
-            "river": lambda: build_method(*build(content)),
-            "frozen": lambda: FrozenEstimator(build(content)),
-            "pipeline": lambda: Pipeline(**build(content)),
-            "foreign": lambda: foreign[content],
-        }[tag]()
+            "river": lambda: build_method(*state),
+            "frozen": lambda: FrozenEstimator(state),
+            "pipeline": lambda: Pipeline(**state),
+            "timestamp": lambda: require("pandas").Timestamp(state[0], tz=state[1]),
+            "foreign": lambda: foreign[state],
+        }
+        return builders[record.tag]()
 
-    return build(node)
-
-
-def _subclass(name: str, trusted: Iterable[str]) -> type:
-    if name not in trusted:
-        raise UntrustedTypes([name])
-    return pkgutil.resolve_name(name)
+    return mapped(plain, build_one)
 
 
-def _restore(kind: Any, state: dict[str, Any]) -> Any:
+def _restore(kind: type[BaseEstimator], state: dict[str, object]) -> object:
     if is_dataclass(kind):
-        return kind(**state)  # type: ignore[operator]
-    estimator = kind.__new__(kind)
+        return kind(**state)
+    estimator = object.__new__(kind)
+    for name, parameter in inspect.signature(kind.__init__).parameters.items():
+        if parameter.default is not parameter.empty:
+            vars(estimator)[name] = parameter.default
     vars(estimator).update(state)
     return estimator
-
-
-class UntrustedTypes(ValueError):
-    """The file names classes or functions that the caller has not vouched for."""
-
-    def __init__(self, names: list[str]) -> None:
-        super().__init__(
-            f"The file holds objects that could run code: {names}. If you trust them, pass "
-            f"trusted={names} to load."
-        )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder, level_slots
+from driftsplit._models.encoding import ODD_VALUE, RowEncoder, level_slots
 
 _BINS = 64
 # A level's class rate is pulled towards the overall rate as if by this many rows.
@@ -32,6 +32,7 @@ class Axes:
     def learn(
         cls, encoder: RowEncoder, cells: np.ndarray, y: np.ndarray, pairs: np.ndarray
     ) -> Axes:
+        """One for each pair of a column and a class."""
         rates: list[np.ndarray | None] = []
         scales, scale = [], encoder.scale
         for j, label in pairs:

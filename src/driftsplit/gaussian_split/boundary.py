@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,7 +16,7 @@ class Gaussians:
     means: np.ndarray
     deviations: np.ndarray
 
-    def __getitem__(self, index: Any) -> Gaussians:
+    def __getitem__(self, index: int | np.ndarray) -> Gaussians:
         return Gaussians(self.weights[:, index], self.means[:, index], self.deviations[:, index])
 
     @classmethod

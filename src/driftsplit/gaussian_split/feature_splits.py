@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from driftsplit.core.encoding import ODD_VALUE, RowEncoder
-from driftsplit.core.result import FeatureResult
-from driftsplit.core.schema import Batch, Schema
-from driftsplit.core.summary import sample_positions
+from driftsplit._models.encoding import ODD_VALUE, RowEncoder
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.schema import Schema
 from driftsplit.gaussian_split.axes import Axes, histograms
 from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
 from driftsplit.gaussian_split.mixture import fit_mixtures, m_step
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
 from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
+from driftsplit.result import FeatureResult
+from driftsplit.summary import sample_positions
 
 # In deviations: about half a bin, so that a component cannot collapse onto one tied value.
 _FLOOR = 0.08
@@ -42,8 +43,8 @@ def _choose_splits(
     for label, n_splits in zip(*np.unique(targets, return_counts=True), strict=True):
         candidates = np.column_stack([np.arange(width), np.full(width, label)])
         values = Axes.learn(encoder, cells, y, candidates).values(cells).T
-        draws = np.array([np.bincount(d, minlength=n_rows) for d in
-                          rng.integers(n_rows, size=(n_splits, n_rows))], dtype=float)  # fmt: skip
+        resamples = rng.integers(n_rows, size=(n_splits, n_rows))
+        draws = np.array([np.bincount(rows, minlength=n_rows) for rows in resamples], dtype=float)
         weights = np.stack([draws * (y != label), draws * (y == label)])
         known, filled = ~np.isnan(values), np.nan_to_num(values)
         mass = weights @ known
@@ -64,7 +65,7 @@ def _choose_splits(
 
 
 @dataclass
-class Refit:
+class AxisRefit:
     """EM's outcome on each axis."""
 
     gaussians: Gaussians
@@ -73,7 +74,7 @@ class Refit:
     converged: np.ndarray
 
     @classmethod
-    def run(cls, axes: Axes, labelled: Gaussians, counts: np.ndarray) -> Refit:
+    def run(cls, axes: Axes, labelled: Gaussians, counts: np.ndarray) -> AxisRefit:
         """`counts` is one histogram for each axis, or several such sets, which are flattened."""
         counts = counts.reshape(-1, counts.shape[-1])
         axis = np.arange(len(counts)) % len(axes.columns)
@@ -101,7 +102,7 @@ class Refit:
 class FeatureSplits:
     """The fitted ensemble. Splits that share a column and a class share one EM."""
 
-    names: list[Any]
+    names: list[Hashable]
     encoder: RowEncoder
     axes: Axes
     labelled: Gaussians
@@ -140,7 +141,7 @@ class FeatureSplits:
         )
         splits = [Split(*values) for values in described]
         labelled, bins = _labelled(axes, cells, y), axes.bins(cells.T[axes.columns])
-        baseline = Refit.run(axes, labelled, histograms(bins))
+        baseline = AxisRefit.run(axes, labelled, histograms(bins))
         unusable = baseline.unusable[axis]
         if settings.paper_thresholds:
             beta = Thresholds.fixed(_paper_beta(axes, cells, y, rng)[axis])
@@ -153,25 +154,25 @@ class FeatureSplits:
         old, boundaries = baseline.gaussians[axis], baseline.boundaries[axis]
 
         def changes(draws: np.ndarray) -> np.ndarray:
-            refit = Refit.run(axes, labelled, histograms(bins[:, draws]).transpose(1, 0, 2))
+            refit = AxisRefit.run(axes, labelled, histograms(bins[:, draws]).transpose(1, 0, 2))
             index = np.arange(len(draws))[:, None] * len(pairs) + axis
             return _moves(refit, index, boundaries, unusable)
 
         beta = Thresholds.calibrate(changes, len(y), _LARGEST_RESAMPLE, settings, rng)
         return cls(names, encoder, axes, labelled, splits, axis, old, boundaries, unusable, beta)
 
-    def beta(self, n_batch: int) -> np.ndarray:
-        return self.thresholds.at(n_batch)
-
     def summarise(self, batch: Batch) -> np.ndarray:
+        """Each axis's histogram."""
         columns = self.axes.columns
         cells = (self.encoder.columns(block, columns) for block in batch.blocks(len(columns)))
         return sum((histograms(self.axes.bins(block)) for block in cells), np.zeros(1, dtype=int))
 
-    def test(self, counts: np.ndarray, min_effect: float, tau: float) -> GaussianSplitResult:
-        refit, axis = Refit.run(self.axes, self.labelled, counts), self.axis_of_split
+    def test(
+        self, counts: np.ndarray, beta: np.ndarray, min_effect: float, tau: float
+    ) -> GaussianSplitResult:
+        """Hold the vote."""
+        refit, axis = AxisRefit.run(self.axes, self.labelled, counts), self.axis_of_split
         moves = _moves(refit, axis, self.old_boundaries, self.old_unusable)
-        beta = self.beta(int(counts[0].sum()))
         vote = Vote.hold(moves, np.maximum(beta, min_effect), refit.converged[axis], tau)
         centre, unit = self.axes.centre[axis], self.axes.unit[axis]
         outcomes = zip(
@@ -207,11 +208,15 @@ class FeatureSplits:
             vote=vote.share,
         )
 
-    def explain(self, counts: np.ndarray) -> dict[Any, float]:
-        return {name: part.effect for name, part in self.test(counts, 0, 1).features.items()}
+    def explain(self, counts: np.ndarray) -> dict[Hashable, float]:
+        """Each column's part in the moves."""
+        result = self.test(counts, np.zeros(len(self.splits)), 0, 1)
+        return {name: part.effect for name, part in result.features.items()}
 
 
-def _moves(refit: Refit, index: np.ndarray, old: np.ndarray, unusable: np.ndarray) -> np.ndarray:
+def _moves(
+    refit: AxisRefit, index: np.ndarray, old: np.ndarray, unusable: np.ndarray
+) -> np.ndarray:
     """Boundary moves in deviations, where a value that turned unusable counts as a far one."""
     lost = refit.unusable[index]
     move = np.where(lost < 1, np.abs(refit.boundaries[index] - old), 0)
@@ -224,6 +229,6 @@ def _paper_beta(
     """The gap between the labelled boundary on 75% of the rows and EM's on the other 25%."""
     train, validation = np.split(rng.permutation(len(y)), [int(PAPER_SHARE * len(y))])
     labelled = _labelled(axes, cells[train], y[train])
-    refit = Refit.run(axes, labelled, histograms(axes.bins(cells[validation].T[axes.columns])))
+    refit = AxisRefit.run(axes, labelled, histograms(axes.bins(cells[validation].T[axes.columns])))
     gaps = np.abs(bayes_boundary(labelled) - refit.boundaries)
     return np.where(np.isnan(gaps), axes.high - axes.low, gaps)

@@ -8,10 +8,10 @@ from scipy.special import expit
 from driftsplit.gaussian_split.boundary import Gaussians
 
 
-def e_step(gaussians: Gaussians, points: np.ndarray) -> np.ndarray:
-    """Each point's chance of belonging to the second component."""
-    rest, own = gaussians.log_densities(points)
-    return expit(own - rest)
+def with_one_deviation(gaussians: Gaussians) -> Gaussians:
+    """Both components with their pooled deviation."""
+    pooled = np.sqrt((gaussians.weights * gaussians.deviations**2).sum(axis=0))
+    return Gaussians(gaussians.weights, gaussians.means, np.stack([pooled, pooled]))
 
 
 def m_step(
@@ -31,6 +31,7 @@ def fit_mixtures(
     floor: float,
     tolerance: float = 1e-3,
     max_steps: int = 100,
+    is_constrained: bool = False,
 ) -> tuple[Gaussians, np.ndarray]:
     """Run EM on each row of `points`, and say for which rows it converged.
 
@@ -41,6 +42,8 @@ def fit_mixtures(
     ----------
     points, counts : ndarray of shape (n_mixtures, n_points)
         A histogram's bin centres and counts.
+    is_constrained : bool
+        Whether the weights stay as they start, and the components share one deviation.
     """
     fitted = start[np.arange(len(points))]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
@@ -56,7 +59,10 @@ def fit_mixtures(
         log_density = np.maximum(rest, own) - np.log(np.maximum(membership, 1 - membership))
         new_likelihood = (weights * log_density).sum(axis=1)
         updated = m_step(x, weights, membership, floor)
-        fitted.weights[:, active] = updated.weights
+        if is_constrained:
+            updated = with_one_deviation(updated)
+        else:
+            fitted.weights[:, active] = updated.weights
         fitted.means[:, active] = updated.means
         fitted.deviations[:, active] = updated.deviations
         converged[active] = np.abs(new_likelihood - likelihood[active]) < tolerance

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
-from driftsplit.core.result import DriftResult
+from driftsplit._typing import Numeric
 from driftsplit.gaussian_split.boundary import Gaussians
+from driftsplit.result import DriftResult
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,9 @@ class Mixture:
     deviations: tuple[float, float]
 
     @classmethod
-    def each(cls, gaussians: Gaussians, centre: Any = 0.0, unit: Any = 1.0) -> list[Mixture]:
+    def each(
+        cls, gaussians: Gaussians, centre: Numeric = 0.0, unit: Numeric = 1.0
+    ) -> list[Mixture]:
         """One for every pair, taken from standard units back to the data's own."""
         parts = gaussians.weights, centre + unit * gaussians.means, unit * gaussians.deviations
         pairs = [zip(*part.tolist(), strict=True) for part in parts]
@@ -41,8 +44,8 @@ class Split:
     gaussians : Mixture
     """
 
-    feature: Any
-    label: Any
+    feature: Hashable
+    label: Hashable
     boundary: float
     area: float
     gaussians: Mixture
@@ -59,8 +62,8 @@ class SplitResult:
     old_boundary, new_boundary : float
     old, new : Mixture
     change : float
-        On a feature, the boundary's move in deviations. On a score, the accuracy that
-        the stale boundary costs.
+        On a feature, the boundary's move in deviations. On a score, what the stale boundary
+        costs in the metric, on the scale of `tolerance`.
     beta : float
         The change that chance explains at this batch size.
     drift : bool
@@ -69,8 +72,8 @@ class SplitResult:
         A split whose EM did not converge does not vote.
     """
 
-    feature: Any
-    label: Any
+    feature: Hashable
+    label: Hashable
     old_boundary: float
     new_boundary: float
     old: Mixture
@@ -91,11 +94,15 @@ class GaussianSplitResult(DriftResult):
     vote : float
         The share of splits that drifted, to compare with `tau`.
     estimated_loss : float or None
-        The accuracy lost, where 0.05 is five points. None for splits on features.
+        The fall of the score, where 0.05 of accuracy is five points. None for splits on features.
     loss_interval : (float, float) or None
         A range meant to hold the true loss nine times in ten.
     out_of_range : bool
         The batch lies so far from the reference that no estimate can be trusted.
+    account : {"selection", "damage", "moved classes", "out of range"} or None
+        How the batch most likely came about. None for splits on features.
+    account_weights : mapping
+        The weight of each account in the estimate.
     """
 
     splits: tuple[SplitResult, ...]
@@ -103,3 +110,5 @@ class GaussianSplitResult(DriftResult):
     estimated_loss: float | None = None
     loss_interval: tuple[float, float] | None = None
     out_of_range: bool = False
+    account: str | None = None
+    account_weights: Mapping[str, float] = field(default_factory=dict)

@@ -2,57 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from driftsplit.core.encoding import RowEncoder
-from driftsplit.core.model import deployed_model, predicted_classes, unseen_answers
-from driftsplit.core.result import FeatureResult
-from driftsplit.core.schema import Batch, Schema
-from driftsplit.core.summary import RowSample
+from driftsplit._models.metrics import Metric, Scorer, build_metric
+from driftsplit._models.outputs import Outcomes, Outputs
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.schema import Schema
+from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE
+from driftsplit.gaussian_split.attribution import harm_by_column
+from driftsplit.gaussian_split.beliefs import ClassBeliefs, Reading
 from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
-from driftsplit.gaussian_split.cost import ScoreMixtures, fit_gaussians, log_odds
-from driftsplit.gaussian_split.panel import Panel
-from driftsplit.gaussian_split.repair import Damage
+from driftsplit.gaussian_split.refit import Refit, gaussian_log_odds
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
-from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
+from driftsplit.gaussian_split.vote import Settings, Vote
+from driftsplit.gaussian_split.yardstick import Yardstick
+from driftsplit.result import FeatureResult, NoVerdictError
+from driftsplit.summary import part_of
 
-_REFERENCE_ROWS = 20_000
-_LEAST_BATCH_CAP, _MOST_BATCH_CAP = 2_000, 20_000
-_ROWS_EXPLAINED = 500
-_LARGEST_RESAMPLE = 400
-# The share of alpha that β gets. Resamples are never repaired or out of range; batches can be.
-_RESAMPLED_SHARE = 0.7
-# The share of the model's evidence that may lie outside the reference before we stop estimating.
-_OUT_OF_RANGE = 0.1
+#: The share of the model's evidence that may lie outside the reference before we stop estimating.
+OUTSIDE_LIMIT = 0.1
 # The estimate's own error, as a share of it, beyond sampling and the spread of the accounts.
 _METHOD_ERROR = 0.25
+# The interval spans every account with this much weight.
+_PLAUSIBLE = 0.05
 # A column is behind an alarm if it has this share of the worst column's part.
 _NAMED_SHARE = 0.1
-
-
-def _batch_cap(settings: Settings) -> int:
-    if settings.balanced:  # A rare class needs many rows of the others.
-        return _MOST_BATCH_CAP
-    return int(np.clip(1.8 / max(settings.tolerance, 1e-3) ** 2, _LEAST_BATCH_CAP, _MOST_BATCH_CAP))
-
-
-@dataclass
-class Reading:
-    """One batch, as the splits see it."""
-
-    cells: np.ndarray
-    damage: Damage
-    probabilities: np.ndarray
-    memberships: np.ndarray
-    costs: np.ndarray
-    plain_costs: np.ndarray
-    outside: np.ndarray
-    #: The rows with all their damage undone, if that is what `memberships` describes.
-    repaired: np.ndarray | None
+_ACCOUNT_IN_WORDS = {
+    "selection": "The rows look like a selection of familiar ones.",
+    "damage": "Single columns look damaged.",
+    "moved classes": "The classes seem to have moved.",
+}
 
 
 @dataclass
@@ -61,232 +44,242 @@ class ScoreSplits:
 
     Attributes
     ----------
-    baseline, plain_baseline : ndarray of shape (n_scores,)
-        The accuracy that EM finds on the held-out reference, with and without refitted shares.
-    accuracy : float
-        The accuracy there by the labels.
-    batch_cap : int
-        The rows of a batch that are read: enough to resolve the tolerance.
+    yardsticks : list of Yardstick
+        For each score: of the user's model, or else of the score's own decisions.
+    n_rows : int
+        The reference rows that they were measured on.
     """
 
-    names: list[Any]
+    names: list[Hashable]
     classes: np.ndarray
-    model: Any
-    panel: Panel
-    mixtures: ScoreMixtures
-    old: Gaussians
-    baseline: np.ndarray
-    plain_baseline: np.ndarray
-    accuracy: float
-    thresholds: Thresholds
-    batch_cap: int
-    seed: int
+    scoring: tuple[str, Scorer]
+    beliefs: ClassBeliefs
+    yardsticks: list[Yardstick]
+    n_rows: int
 
     @classmethod
     def fit(
-        cls, schema: Schema, batch: Batch, classes: np.ndarray, y: np.ndarray, settings: Settings
+        cls,
+        schema: Schema,
+        reference: Batch,
+        classes: np.ndarray,
+        y: np.ndarray,
+        outputs: Outputs | None,
+        design_effects: np.ndarray,
+        settings: Settings,
     ) -> ScoreSplits:
-        seed, estimator = settings.seed, settings.estimator
-        rng = np.random.default_rng(seed)
-        rows = rng.permutation(len(y))[:_REFERENCE_ROWS]
-        encoder = RowEncoder.learn(schema, batch, order_by=y)
-        cells, y = encoder.cells(batch, rows), y[rows]
-        panel = Panel.fit(encoder, cells, y, len(classes), settings.n_splits, seed, settings.n_jobs)
-        probabilities = panel.probabilities(cells)
-        mixtures = ScoreMixtures.learn(probabilities, y, settings.balanced)
-        if estimator is None:
-            model, decisions = None, mixtures.decisions(probabilities)
-        else:
-            model = deployed_model(estimator, batch.raw, batch.y, seed)
-            answer = partial(predicted_classes, classes=classes)
-            our_errors = probabilities.mean(axis=0).argmax(axis=0) != y
-            answers = unseen_answers(
-                estimator, batch.take(rows), answer, y.__ne__, our_errors, seed
-            )
-            if (answers == len(classes)).all():
-                raise ValueError(f"The estimator predicts none of y's classes, {classes.tolist()}.")
-            panel.mimic(cells, answers, len(classes), seed)
-            decisions = answers[None]
-        memberships = mixtures.memberships(probabilities)
-
-        def accuracies(draws: np.ndarray) -> np.ndarray:
-            drawn = mixtures.refit_shares(np.moveaxis(memberships[..., draws], 2, 0).copy())
-            return mixtures.accuracy(drawn, np.moveaxis(decisions[:, draws], 1, 0))
-
-        everyone = np.arange(len(y))[None]
-        baseline = accuracies(everyone)[0]
-        if settings.paper_thresholds:
-            first, rest = map(accuracies, np.split(everyone, [int(PAPER_SHARE * len(y))], axis=1))
-            thresholds = Thresholds.fixed(np.abs(first - rest)[0])
-        else:
-            thresholds = Thresholds.calibrate(
-                lambda draws: baseline - accuracies(draws),
-                len(y),
-                _LARGEST_RESAMPLE,
-                replace(settings, alpha=_RESAMPLED_SHARE * settings.alpha),
-                rng,
-            )
-        labels = (y == np.arange(len(classes))[:, None]) + 1e-12
-        return cls(
-            schema.tested_names,
-            classes,
-            model,
-            panel,
-            mixtures,
-            old=fit_gaussians(log_odds(probabilities), memberships),
-            baseline=baseline,
-            plain_baseline=mixtures.accuracy(memberships, decisions),
-            accuracy=float(mixtures.accuracy(labels, decisions).mean()),
-            thresholds=thresholds,
-            batch_cap=_batch_cap(settings),
-            seed=seed,
+        """From rows in random order, with the model's answers as if it had not seen them."""
+        beliefs, reading = ClassBeliefs.fit(
+            schema,
+            reference,
+            y,
+            len(classes),
+            outputs,
+            design_effects,
+            settings.n_splits,
+            settings.seed,
+            settings.n_jobs,
         )
+        n_rows = reading.probabilities.shape[-1]
+        splits = cls(schema.tested_names, classes, settings.scoring, beliefs, [], n_rows)
+        groups = None if reference.groups is None else reference.groups[:n_rows]
+        judged = splits._judged(reading.probabilities, outputs and outputs.take(slice(n_rows)))
+        for answers, selected, alone in zip(judged, reading.selected, reading.alone, strict=True):
+            chances = Outcomes.of_classes(selected.T), Outcomes.of_classes(alone.T)
+            yardstick = Yardstick.measure(
+                splits.metric, answers, y[:n_rows], *chances, None, groups
+            )
+            if not np.isfinite(yardstick.score):
+                raise NoVerdictError(f"{settings.scoring[0]} is not defined on the reference.")
+            splits.yardsticks.append(yardstick)
+        return splits
+
+    @property
+    def metric(self) -> Metric:
+        return build_metric(*self.scoring, self.classes)
+
+    def _judged(self, probabilities: np.ndarray, outputs: Outputs | None) -> list[Outputs]:
+        """For each score, the answers that are judged: the model's, or its own stale ones."""
+        if outputs is not None:
+            return [outputs] * len(probabilities)
+        decisions = gaussian_log_odds(self.beliefs.labelled, probabilities).argmax(axis=1)
+        if self.metric.needs == "prediction":
+            return list(map(Outputs, decisions))
+        chances = probabilities.astype(float) + 0.01 / len(self.classes)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return list(map(Outputs, decisions, chances.transpose(0, 2, 1)))
 
     @property
     def _shown(self) -> tuple[np.ndarray, np.ndarray]:
         """The score and the class of each split. Of two classes, one only mirrors the other."""
         labels = [1] if len(self.classes) == 2 else np.arange(len(self.classes))
-        n_scores = len(self.panel.scores)
+        n_scores = len(self.yardsticks)
         return np.repeat(np.arange(n_scores), len(labels)), np.tile(labels, n_scores)
-
-    @property
-    def score_of_split(self) -> np.ndarray:
-        return self._shown[0]
 
     def _describe(self, gaussians: Gaussians) -> tuple[Gaussians, np.ndarray]:
         shown = Gaussians(*(part[:, *self._shown] for part in vars(gaussians).values()))
         return shown, np.nan_to_num(bayes_boundary(shown))
 
-    def _titles(self) -> list[tuple[str, Any]]:
-        scores, classes = self.panel.scores, self.classes.tolist()
-        return [(f"score {i} ({scores[i].kind})", classes[k]) for i, k in np.transpose(self._shown)]
+    def _titles(self) -> list[tuple[str, Hashable]]:
+        kinds, classes = self.beliefs.scores.kinds, self.classes.tolist()
+        return [(f"score {i} ({kinds[i]})", classes[k]) for i, k in np.transpose(self._shown)]
 
     @property
     def splits(self) -> list[Split]:
-        shown, boundaries = self._describe(self.mixtures.own)
+        shown, boundaries = self._describe(self.beliefs.labelled)
         areas = misclassification_area(shown, boundaries).tolist()
         parts = zip(self._titles(), boundaries.tolist(), areas, Mixture.each(shown), strict=True)
         return [Split(*title, boundary, area, mixture) for title, boundary, area, mixture in parts]
 
-    def beta(self, n_batch: int) -> np.ndarray:
-        return self.thresholds.at(min(n_batch, self.batch_cap))[self.score_of_split]
+    def _standard_errors(self, n_batch: int) -> np.ndarray:
+        deviations = np.array([yardstick.deviation for yardstick in self.yardsticks])
+        return deviations * np.sqrt(1 / n_batch + 1 / self.n_rows) / self._units() + 1e-9
 
-    def summarise(self, batch: Batch) -> RowSample:
-        def decide(rows: Batch) -> np.ndarray:
-            return predicted_classes(self.model, rows.raw, self.classes)
+    def _units(self) -> np.ndarray:
+        metric = self.metric
+        return np.array([metric.unit(yardstick.score) for yardstick in self.yardsticks])
 
-        outputs = None if self.model is None else decide
-        return self.panel.encoder.sample(batch, self.batch_cap, self.seed, outputs)
+    def _betas(self, n_batch: int, alpha: float, tau: float) -> np.ndarray:
+        """If each split passes with chance alpha × tau, a share tau do with chance under alpha."""
+        return -ndtri(alpha * tau) * self._standard_errors(n_batch)
 
-    def _read(self, sample: RowSample) -> Reading:
-        panel, mixtures = self.panel, self.mixtures
-        cells, answers = np.split(sample.rows, [len(self.names)], axis=1)
-        probabilities = panel.probabilities(cells)
-        decisions = mixtures.decisions(probabilities) if self.model is None else answers.T
-        memberships = mixtures.memberships(probabilities)
-        plain_costs = self.plain_baseline - mixtures.accuracy(memberships, decisions)
+    def beta(self, n_batch: int, alpha: float, tau: float) -> np.ndarray:
+        """Each split's β."""
+        return self._betas(n_batch, alpha, tau)[self._shown[0]]
 
-        damage = panel.assess(cells)
-        is_changed = damage.moved.any() or (damage.retained < 1).any()
-        is_damaged = is_changed and damage.is_columnwise and panel.look_altered(cells)
-        repaired = None
-        if is_damaged or damage.new_blanks.any():
-            repaired = panel.repair(cells, damage, blanks_only=not is_damaged, seed=self.seed)
-            memberships = mixtures.memberships(panel.probabilities(repaired))
-        # Damage leaves the class shares as they were; any other change may have moved them.
-        baseline = self.plain_baseline if is_damaged else self.baseline
-        memberships = memberships if is_damaged else mixtures.refit_shares(memberships)
-        costs = baseline - mixtures.accuracy(memberships, decisions)
-        outside = panel.out_of_range(cells, damage)
-        repaired = repaired if is_damaged else None
-        return Reading(
-            cells, damage, probabilities, memberships, costs, plain_costs, outside, repaired
-        )
+    def _read(self, rows: np.ndarray) -> tuple[Reading, dict[str, np.ndarray]]:
+        """The reading, and each score's cost under each account, on the scale of `min_effect`."""
+        outputs = None if part_of(rows, "prediction") is None else Outputs.of(rows)
+        reading = self.beliefs.read(rows["cells"], outputs)
+        metric, judged = self.metric, self._judged(reading.probabilities, outputs)
+        costs = {}
+        for account, chances in reading.chances.items():
+            kind = {"knows_model": reading.knows_model(account), "is_repaired": account == DAMAGE}
+            losses = [
+                yardstick.loss(metric(answers, Outcomes.of_classes(own.T)), **kind)
+                for yardstick, answers, own in zip(self.yardsticks, judged, chances, strict=True)
+            ]
+            costs[account] = np.array(losses) / self._units()
+        return reading, costs
 
-    def _parts(self, reading: Reading) -> np.ndarray:
+    def _parts(self, cells: np.ndarray, reading: Reading, loss: float) -> np.ndarray:
         """Each column's part of the estimated loss."""
-        panel, damage = self.panel, reading.damage
-        rows = slice(None, None, -(-len(reading.cells) // _ROWS_EXPLAINED))
-        if reading.repaired is None:
-            repaired = panel.repair(reading.cells, damage, blanks_only=False, seed=self.seed)[rows]
-            truth = self.mixtures.memberships(panel.probabilities(repaired)).mean(axis=0).T
-        else:
-            repaired, truth = reading.repaired[rows], reading.memberships[..., rows].mean(axis=0).T
-        if self.mixtures.balanced:
-            truth /= truth.mean(axis=0) * len(self.classes)
-        harm = panel.harm_by_column(reading.cells[rows], repaired, truth)
-        # Among columns that seem harmless, the one that moved most is the likeliest cause.
-        harm[panel.watched] += 1e-4 * (damage.gaps * damage.moved + damage.new_blanks)
-        if reading.outside.sum() >= _OUT_OF_RANGE:
-            harm += 0.1 * reading.outside
-        return harm / max(harm.sum(), 1e-12) * max(reading.costs.mean(), harm.sum() / 2)
+        is_balanced = self.scoring[1] != "accuracy"
+        harm = harm_by_column(self.beliefs, cells, reading, is_balanced=is_balanced)
+        if reading.weighing.outside.sum() >= OUTSIDE_LIMIT:
+            harm += 0.1 * reading.weighing.outside
+        return harm / max(harm.sum(), 1e-12) * max(loss, harm.sum() / 2)
 
-    def explain(self, sample: RowSample) -> dict[Any, float]:
-        return dict(zip(self.names, self._parts(self._read(sample)).tolist(), strict=True))
+    def explain(self, rows: np.ndarray) -> dict[Hashable, float]:
+        """Each column's part of the loss."""
+        reading, costs = self._read(rows)
+        parts = self._parts(rows["cells"], reading, _blend(reading, costs).mean())
+        return dict(zip(self.names, parts.tolist(), strict=True))
 
-    def test(self, sample: RowSample, tolerance: float, tau: float) -> GaussianSplitResult:
-        reading = self._read(sample)
-        costs, beta = reading.costs, self.thresholds.at(len(sample.rows))
-        vote = Vote.hold(costs, np.maximum(beta, tolerance), np.ones(len(costs), dtype=bool), tau)
-        loss, outside = float(costs.mean()), float(reading.outside.sum())
-        is_out = outside >= _OUT_OF_RANGE
-        drift = vote.drift or is_out
+    def test(self, rows: np.ndarray, least: float, alpha: float, tau: float) -> GaussianSplitResult:
+        """Hold the vote."""
+        reading, by_account = self._read(rows)
+        weights, costs = reading.weighing.weights, _blend(reading, by_account)
+        believed = sum(
+            weights[name] * one.mean(axis=(0, 2)) for name, one in reading.chances.items()
+        )
+        refit = Refit.run(self.beliefs.labelled, reading.probabilities, believed / np.sum(believed))
+        converged = refit.converged & reading.converged
+        beta = self._betas(len(rows), alpha, tau)
+        voting = converged @ self.beliefs.shares > 0.5
+        vote = Vote.hold(costs, np.maximum(beta, least), voting, tau)
 
-        accounts = [*costs, reading.plain_costs.mean()]
-        margin = np.inf if is_out else beta.mean() + _METHOD_ERROR * abs(loss)
-        limits = self.accuracy - 1, self.accuracy
-        low, loss, high = np.clip([min(accounts) - margin, loss, max(accounts) + margin], *limits)
-        measure = "balanced accuracy" if self.mixtures.balanced else "accuracy"
-        reason = f"Estimated loss of {measure}: {loss:.3f} ({low:.3f} to {high:.3f})."
+        outside, unexplained = float(reading.weighing.outside.sum()), weights.get(OUT_OF_RANGE, 0)
+        is_out = outside >= OUTSIDE_LIMIT or unexplained > 0.5
+        account = OUT_OF_RANGE if is_out else max(by_account, key=weights.__getitem__)
+        low, loss, high = self._interval(by_account, weights, costs, len(rows), is_out)
+        drift, by_range = vote.drift or is_out, is_out and not vote.drift
         if is_out:
-            reason = (
-                "The batch lies too far from the reference for any estimate to be trusted: "
-                f"{outside:.0%} of what the model relies on is out of range, missing or new."
-            )
-        elif not drift and loss >= tolerance and vote.drifting.any():
-            reason += f" Only {vote.share:.0%} of the splits show it, and {tau:.0%} is drift."
-            if self.model is None:
-                reason += " The harm depends on the kind of model: pass yours as estimator."
-        parts = self._parts(reading) if drift else np.zeros(len(self.names))
+            reason = "The batch lies too far from the reference for any estimate to be trusted: "
+            if outside >= OUTSIDE_LIMIT:
+                reason += f"{outside:.0%} of what matters in it is out of range, missing or new."
+            else:
+                reason += "its rows are unlike any known ones, even after repair."
+        else:
+            measure = self.scoring[0].replace("_", " ").removeprefix("neg ")
+            reason = f"Estimated loss of {measure}: {loss:.3f} ({low:.3f} to {high:.3f})."
+            if drift:
+                reason += f" {_ACCOUNT_IN_WORDS[account]}"
+            elif costs.mean() >= least and vote.drifting.any():
+                reason += f" Only {vote.share:.0%} of the splits show it, and {tau:.0%} is drift."
+                if part_of(rows, "prediction") is None:
+                    reason += " The harm depends on the kind of model: pass yours as estimator."
+        parts = self._parts(rows["cells"], reading, loss) if drift else np.zeros(len(self.names))
         is_named = (parts > 0) & (parts >= _NAMED_SHARE * parts.max())
-        by_range = is_out and not vote.drift
+        records = zip(self.names, is_named.tolist(), parts.tolist(), strict=True)
+        reach = max(outside, unexplained)
         return GaussianSplitResult(
             drift=drift,
-            statistic=outside if by_range else vote.change,
-            threshold=_OUT_OF_RANGE if by_range else vote.threshold,
-            effect=max(vote.change, outside * is_out),
+            statistic=reach if by_range else vote.change,
+            threshold=OUTSIDE_LIMIT if by_range else vote.threshold,
+            effect=max(vote.change, reach * is_out),
             features={
                 name: FeatureResult(named, part, None, part, "part of the loss")
-                for name, named, part in zip(
-                    self.names, is_named.tolist(), parts.tolist(), strict=True
-                )
+                for name, named, part in records
             },
             reason=reason,
-            splits=self._split_results(reading, beta, vote),
+            splits=self._split_results(refit, converged, costs, beta, vote),
             vote=vote.share,
-            estimated_loss=float(loss),
-            loss_interval=(float(low), float(high)),
+            estimated_loss=loss,
+            loss_interval=(low, high),
             out_of_range=is_out,
+            account=account,
+            account_weights={name: weight for name, weight in weights.items() if weight},
         )
 
+    def _interval(
+        self,
+        by_account: dict[str, np.ndarray],
+        weights: dict[str, float],
+        costs: np.ndarray,
+        n_batch: int,
+        is_out: bool,
+    ) -> list[float]:
+        """The loss in the metric's own units, between its least and its most."""
+        plausible = [one.mean() for name, one in by_account.items() if weights[name] >= _PLAUSIBLE]
+        candidates, loss = [*costs, *plausible], costs.mean()
+        # The batch's own labels would be about as noisy again as the beliefs are.
+        margin = 2.5 * self._standard_errors(n_batch).mean() + _METHOD_ERROR * abs(loss)
+        ends = [min(candidates) - margin, loss, max(candidates) + margin]
+        if is_out:
+            ends = [-np.inf, loss, np.inf]
+        score = np.mean([yardstick.score for yardstick in self.yardsticks])
+        lowest, highest = self.metric.bounds
+        return np.clip(
+            np.array(ends) * self._units().mean(), score - highest, score - lowest
+        ).tolist()
+
     def _split_results(
-        self, reading: Reading, beta: np.ndarray, vote: Vote
+        self, refit: Refit, converged: np.ndarray, costs: np.ndarray, beta: np.ndarray, vote: Vote
     ) -> tuple[SplitResult, ...]:
-        old, old_boundaries = self._describe(self.old)
-        new, new_boundaries = self._describe(
-            fit_gaussians(log_odds(reading.probabilities), reading.memberships)
-        )
-        score = self.score_of_split
-        outcomes: Any = zip(
-            self._titles(),
-            old_boundaries.tolist(),
-            new_boundaries.tolist(),
-            Mixture.each(old),
-            Mixture.each(new),
-            reading.costs[score].tolist(),
-            beta[score].tolist(),
-            vote.drifting[score].tolist(),
-            [True] * len(score),
-            strict=True,
-        )
-        return tuple(SplitResult(*title, *rest) for title, *rest in outcomes)
+        old, old_boundaries = self._describe(self.beliefs.usual)
+        new, new_boundaries = self._describe(refit.gaussians)
+        old_mixtures, new_mixtures = Mixture.each(old), Mixture.each(new)
+        results = []
+        for i, ((name, label), score, k) in enumerate(
+            zip(self._titles(), *self._shown, strict=True)
+        ):
+            result = SplitResult(
+                feature=name,
+                label=label,
+                old_boundary=float(old_boundaries[i]),
+                new_boundary=float(new_boundaries[i]),
+                old=old_mixtures[i],
+                new=new_mixtures[i],
+                change=float(costs[score]),
+                beta=float(beta[score]),
+                drift=bool(vote.drifting[score]),
+                converged=bool(converged[score, k]),
+            )
+            results.append(result)
+        return tuple(results)
+
+
+def _blend(reading: Reading, costs: dict[str, np.ndarray]) -> np.ndarray:
+    """Each score's cost over all accounts. Rows out of range are taken to cost nothing."""
+    return np.sum([reading.weighing.weights[name] * cost for name, cost in costs.items()], axis=0)

@@ -1,129 +1,136 @@
-"""Scores learnt from random rows and features, each fitted out of sample."""
+"""Scores learnt from random rows and features. All that looks at labels happens inside a fold."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils.parallel import Parallel, delayed
 
-from driftsplit.core.learners import Forest, Network
+from driftsplit._models.encoding import RowEncoder
+from driftsplit._models.learners import Forest, Network, grow_trees
+from driftsplit.gaussian_split.embedding import Embedding
+from driftsplit.gaussian_split.survey import Survey
 
 # Unlike learners fail in unlike ways, and the deployed model may be of either kind.
 # Networks stay under a quarter of the vote: alone, they would alarm on any extrapolation.
 KINDS = ("forest", "network", "extra trees", "forest", "extra trees")
+FOLDS = 3
 # Trees also draw their features anew at every node.
 _FEATURE_SHARE = 0.95
-_MOST_COLUMNS = 256
-_SHADOWS = 8
-_TREES = 12
-_DEPTH = 14
-_NETWORK_STEPS = 180
-
-
-def survey_columns(
-    features: np.ndarray, sources: np.ndarray, y: np.ndarray, n_classes: int, seed: int
-) -> tuple[Forest, np.ndarray]:
-    """A forest that predicts `y`, and each column's share of its importance.
-
-    A column gets none unless it beats shuffled columns, or its class means clearly differ.
-    A learner that is fed noise reacts when that noise drifts, though no harm is done.
-    """
-    rng = np.random.default_rng(seed)
-    width = features.shape[1]
-    shadows = rng.permuted(features[:, rng.integers(width, size=_SHADOWS)], axis=0)
-    forest = ExtraTreesClassifier(
-        24,
-        max_features=min(width + _SHADOWS, max(_SHADOWS, (width + _SHADOWS) // 2), 64),
-        min_samples_leaf=3,
-        max_depth=_DEPTH,
-        random_state=seed,
-    ).fit(np.hstack([features, shadows]), y)
-    gains, noise = np.split(forest.feature_importances_, [width])
-    is_useful = (gains > 1.25 * noise.max()) | (_mean_pvalues(features, y) < 0.005 / width)
-    importance = np.bincount(sources, np.maximum(gains - noise.mean(), 0.05 * gains) + 1e-9)
-    if is_useful.any():
-        importance *= np.bincount(sources, is_useful) > 0
-    importance[np.argsort(-importance, kind="stable")[_MOST_COLUMNS:]] = 0
-    return Forest.of(forest, n_classes), importance / importance.sum()
-
-
-def survey_predict(forest: Forest, features: np.ndarray) -> np.ndarray:
-    """Run the survey's forest, with its shuffled columns held at their centre."""
-    return forest.predict(np.pad(features, ((0, 0), (0, _SHADOWS))))
-
-
-def _mean_pvalues(features: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """One-way analysis of variance, which unlike scikit-learn's is quiet on constant columns."""
-    members = (y == np.unique(y)[:, None]).astype(np.float32)
-    centred = features - features.mean(axis=0)
-    between = ((members @ centred) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
-    within = np.maximum((centred**2).sum(axis=0) - between, 1e-6)
-    k, n = max(len(members), 2), len(y)
-    return fdtrc(k - 1, max(n - k, 1), between / (k - 1) / within * max(n - k, 1))
+_TREES = 7
+_ROWS_PER_LEARNER = 8000
+_NETWORK_STEPS = 150
 
 
 @dataclass
-class Score:
-    """One learner for each fold. Row i is always scored by learner i modulo their number.
+class Learner:
+    """A small model, and the inputs that it stands on."""
 
-    A batch is dealt out to them as the reference was, so that with no drift the two
-    have scores of the same distribution.
+    inputs: np.ndarray
+    model: Forest | Network
+
+
+@dataclass
+class Fold:
+    """An embedding, and one learner for each score."""
+
+    embedding: Embedding
+    learners: list[Learner]
+
+    def probabilities(self, cells: np.ndarray) -> np.ndarray:
+        """Of shape (n_scores, n_rows, n_classes)."""
+        inputs = self.embedding(cells)
+        return np.array([one.model.predict(inputs[:, one.inputs]) for one in self.learners])
+
+
+@dataclass
+class Scores:
+    """Each row is scored by the learners of one fold.
+
+    A reference row's fold has never seen it or its twins. A batch is dealt out to the folds, so
+    that with no drift the two have scores of the same distribution.
     """
 
-    kind: str
-    features: np.ndarray
-    learners: list[Forest | Network]
-    seed: int
+    kinds: list[str]
+    folds: list[Fold]
 
     @classmethod
     def fit(
-        cls, kind: str, X: np.ndarray, sources: np.ndarray, y: np.ndarray, n_classes: int, seed: int
-    ) -> Score:
-        columns = np.unique(sources)
-        offered = np.random.default_rng(seed).permutation(columns)
-        features = np.flatnonzero(np.isin(sources, offered[: round(_FEATURE_SHARE * len(columns))]))
-        score = cls(kind, features, [], seed)
-        # A small reference cannot spare half of its rows.
-        n_folds = 2 if len(y) >= 1000 or len(y) < 40 else 3
-        folds = score._folds(len(y), n_folds)
-        for fold in range(n_folds):
-            rows = folds != fold
-            score.learners.append(
-                _learn(kind, X[rows][:, features], y[rows], n_classes, seed + fold)
-            )
-        return score
+        cls,
+        encoder: RowEncoder,
+        cells: np.ndarray,
+        y: np.ndarray,
+        n_classes: int,
+        groups: np.ndarray,
+        fold_of_row: np.ndarray,
+        n_scores: int,
+        seed: int,
+        n_jobs: int | None,
+    ) -> tuple[Scores, Survey]:
+        """The scores, and a survey with the folds' mean importance. Rows are in random order."""
+        kinds = [KINDS[i % len(KINDS)] for i in range(n_scores)]
+        jobs = []
+        for fold in range(FOLDS):
+            rows = np.flatnonzero(fold_of_row != fold)
+            lesson = cells[rows], y[rows], groups[rows]
+            jobs.append(delayed(_fit_fold)(encoder, *lesson, n_classes, kinds, seed + fold))
+        folds, surveys = zip(*Parallel(n_jobs, prefer="threads")(jobs), strict=True)
+        importance = np.mean([survey.importance for survey in surveys], axis=0)
+        return cls(kinds, list(folds)), Survey(surveys[0].embedding, surveys[0].forest, importance)
 
-    def _folds(self, n_rows: int, n_folds: int) -> np.ndarray:
-        return np.random.default_rng(self.seed).permutation(n_rows) % n_folds
-
-    def probabilities(self, X: np.ndarray) -> np.ndarray:
-        """Of shape (n_classes, n_rows). On the reference itself they are out of sample."""
-        folds = self._folds(len(X), len(self.learners))
-        chosen = X[:, self.features]
-        parts = [learner.predict(chosen[folds == i]) for i, learner in enumerate(self.learners)]
-        probabilities = np.empty((parts[0].shape[1], len(X)), np.float32)
-        probabilities[:, np.argsort(folds, kind="stable")] = np.concatenate(parts).T
-        return probabilities
+    def probabilities(self, cells: np.ndarray, fold_of_row: np.ndarray | None = None) -> np.ndarray:
+        """Of shape (n_scores, n_classes, n_rows)."""
+        if fold_of_row is None:
+            fold_of_row = np.random.default_rng(0).permutation(len(cells)) % len(self.folds)
+        parts = [fold.probabilities(cells[fold_of_row == i]) for i, fold in enumerate(self.folds)]
+        places = np.argsort(np.argsort(fold_of_row, kind="stable"))
+        return np.ascontiguousarray(np.concatenate(parts, axis=1)[:, places].transpose(0, 2, 1))
 
 
-def _learn(kind: str, X: np.ndarray, y: np.ndarray, n_classes: int, seed: int) -> Forest | Network:
-    if kind == "network":
-        batch_size = min(200, -(-len(y) // 4))
+def _fit_fold(
+    encoder: RowEncoder,
+    cells: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray,
+    n_classes: int,
+    kinds: list[str],
+    seed: int,
+) -> tuple[Fold, Survey]:
+    rng = np.random.default_rng(seed)
+    indicators = y[:, None] == np.arange(n_classes == 2, n_classes)
+    embedding, inputs = Embedding.learn(encoder, cells, indicators.astype(np.float32), groups)
+    survey = Survey.run(embedding, inputs, y, n_classes, seed)
+    useful, sources = np.flatnonzero(survey.importance), embedding.sources
+    learners = []
+    for kind in kinds:
+        columns = rng.permutation(useful)[: round(_FEATURE_SHARE * len(useful))]
+        offered = np.flatnonzero(np.isin(sources, columns))
+        rows = rng.permutation(len(y))[:_ROWS_PER_LEARNER]
+        model = _learn(kind, inputs[rows][:, offered], y[rows], n_classes, rng)
+        learners.append(Learner(offered, model))
+    return Fold(embedding, learners), survey
+
+
+def _learn(
+    kind: str, X: np.ndarray, y: np.ndarray, n_classes: int, rng: np.random.Generator
+) -> Forest | Network:
+    width = X.shape[1]
+    if kind == "network" and np.ptp(y):
+        batch_size = min(200, math.ceil(len(y) / 4))
         network = MLPClassifier(
             hidden_layer_sizes=(64,),
             alpha=0.01,
             batch_size=batch_size,
             learning_rate_init=0.01,
             max_iter=min(15, max(5, _NETWORK_STEPS * batch_size // len(y))),
-            random_state=seed,
+            random_state=rng.integers(2**30),
         )
         return Network.train(network, X, y, n_classes)
-    options = {"min_samples_leaf": 2, "max_depth": _DEPTH, "random_state": seed}
-    if kind == "forest":
-        forest = RandomForestClassifier(_TREES, **options)
-    else:
-        forest = ExtraTreesClassifier(_TREES, max_features=min(-(-X.shape[1] // 2), 32), **options)
-    return Forest.of(forest.fit(X, y), n_classes)
+    is_extra = kind != "forest"
+    n_tried = min(math.ceil(width / 2), 32) if is_extra else math.isqrt(width)
+    # Each leaf holds a chance for every class, so many classes get larger leaves.
+    leaf_rows = max(2, n_classes // 20)
+    return Forest.of(grow_trees(X, y, _TREES, n_tried, leaf_rows, rng, extra=is_extra), n_classes)

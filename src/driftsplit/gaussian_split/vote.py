@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from driftsplit.core.calibration import n_resamples, upper_limit
-from driftsplit.core.result import NoVerdictError
+from driftsplit._models.metrics import Scorer
+from driftsplit._stats.calibration import n_resamples, upper_limit
+from driftsplit.result import NoVerdictError
 
 #: The paper's share of rows for the labelled boundary; the rest are for EM.
 PAPER_SHARE = 0.75
@@ -25,11 +26,9 @@ class Settings:
 
     n_splits: int
     paper_thresholds: bool
-    balanced: bool
-    estimator: Any
+    scoring: tuple[str, Scorer]
     alpha: float
     tau: float
-    tolerance: float
     seed: int
     n_jobs: int | None
 
@@ -47,9 +46,11 @@ class Thresholds:
     sizes: np.ndarray
     betas: np.ndarray
     n_reference: int
+    alpha: float = 0.05
 
     @classmethod
     def fixed(cls, beta: np.ndarray) -> Thresholds:
+        """The same β for every size."""
         return cls(np.empty(0), beta[None], 0)
 
     @classmethod
@@ -72,22 +73,24 @@ class Thresholds:
         betas = []
         for size in sizes:
             n_draws = n_resamples(settings.alpha)
-            blocks = np.array_split(np.arange(n_draws), -(-n_draws * size // _ROWS_AT_ONCE))
+            blocks = np.array_split(np.arange(n_draws), math.ceil(n_draws * size / _ROWS_AT_ONCE))
             null = np.vstack(
                 [changes(rng.integers(n_reference, size=(len(b), size))) for b in blocks]
             )
             scale = np.quantile(np.abs(null), 0.9, axis=0) + _TINY
             factor = upper_limit(deciding_value(null / scale, settings.tau), settings.alpha)
             betas.append(np.maximum(factor * scale, 0) + _TINY)
-        return cls(sizes, np.array(betas), n_reference)
+        return cls(sizes, np.array(betas), n_reference, settings.alpha)
 
-    def at(self, n_batch: int) -> np.ndarray:
+    def at(self, n_batch: int, alpha: float, design_effect: float) -> np.ndarray:
         """Each split's β for a batch of this size."""
         if not self.sizes.size:
             return self.betas[0]
         # One sample of this size is as noisy as the batch and the reference together.
-        size = 1 / (1 / n_batch + 1 / self.n_reference)
-        steady = self.betas * np.sqrt(self.sizes)[:, None]
+        size = 1 / (1 / n_batch + 1 / self.n_reference) / design_effect
+        # Another level than the fitted one, as in a stream, follows the normal curve.
+        level = ndtri(alpha / 2) / ndtri(self.alpha / 2)
+        steady = level * self.betas * np.sqrt(self.sizes)[:, None]
         ladder = np.log(self.sizes)
         return np.array([np.interp(np.log(size), ladder, b) for b in steady.T]) / np.sqrt(size)
 
@@ -104,6 +107,7 @@ class Vote:
 
     @classmethod
     def hold(cls, changes: np.ndarray, limits: np.ndarray, voting: np.ndarray, tau: float) -> Vote:
+        """Count the `voting` splits whose change reaches their limit."""
         if not voting.any():
             raise NoVerdictError("EM converged for none of the splits, so there is no verdict.")
         excess = changes / np.maximum(limits, _TINY)

@@ -1,0 +1,1 @@
+"""Real tables replayed in their own order."""

@@ -1,0 +1,1 @@
+"""A model's answers, the metrics that score them, and our own small learners."""

@@ -1,0 +1,152 @@
+"""Forests and small networks: fitted by scikit-learn, then kept and run as plain arrays.
+
+scikit-learn's own models do not load across its versions, and a saved detector must.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.tree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
+
+# Rows times trees that walk down together: few enough to stay in the processor's cache.
+_WALKERS = 32_768
+_DEPTH = 14
+# By whether they are extra trees, and whether they are regressors.
+_TREE_KINDS = {
+    (False, False): DecisionTreeClassifier,
+    (False, True): DecisionTreeRegressor,
+    (True, False): ExtraTreeClassifier,
+    (True, True): ExtraTreeRegressor,
+}
+
+
+def grow_trees(
+    X: np.ndarray,
+    y: np.ndarray,
+    n_trees: int,
+    n_tried: int,
+    leaf_rows: int,
+    rng: np.random.Generator,
+    *,
+    extra: bool,
+    weight: np.ndarray | None = None,
+) -> list[BaseEstimator]:
+    """Extra trees or bagged ones: classifiers for whole numbers, and otherwise regressors.
+
+    On a few thousand rows, scikit-learn's forests spend as long on checks and threads as on this.
+    """
+    kind = _TREE_KINDS[extra, y.dtype.kind == "f"]
+    X, state = np.asfortranarray(X, np.float32), np.random.RandomState(rng.integers(2**30))
+    settings = {"max_features": min(n_tried, X.shape[1]), "min_samples_leaf": leaf_rows}
+    trees = []
+    with config_context(skip_parameter_validation=True):
+        for _ in range(n_trees):
+            draws = weight
+            if not extra:
+                draws = np.bincount(rng.integers(len(y), size=len(y)), minlength=len(y))
+            tree = kind(max_depth=_DEPTH, random_state=state, **settings)
+            trees.append(tree.fit(X, y, sample_weight=draws, check_input=False))
+    return trees
+
+
+@dataclass
+class Forest:
+    """The nodes of all trees in one set of arrays. A leaf leads to itself."""
+
+    roots: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray
+    value: np.ndarray
+    depth: int
+
+    @classmethod
+    def of(cls, members: list[BaseEstimator], n_classes: int | None = None) -> Forest:
+        """Copy fitted trees: regressors, or classifiers of codes below `n_classes`."""
+        trees = [member.tree_ for member in members]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        left, right, feature, threshold, value = (
+            np.concatenate([getattr(tree, part) for tree in trees])
+            for part in ("children_left", "children_right", "feature", "threshold", "value")
+        )
+        children = np.column_stack([left, right]) + np.repeat(roots, sizes)[:, None]
+        children[left < 0] = np.flatnonzero(left < 0)[:, None]
+        # Rounded down, so that comparing float32 values gives the same side as before.
+        single = threshold.astype(np.float32)
+        single = np.where(single > threshold, np.nextafter(single, np.float32(-np.inf)), single)
+        value = value.reshape(len(value), -1).astype(np.float32)
+        if n_classes is not None:
+            value = value @ np.eye(n_classes, dtype=np.float32)[members[0].classes_.astype(int)]
+        depth = max(tree.max_depth for tree in trees)
+        return cls(roots, feature.clip(min=0), single, children.ravel(), value, depth)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """The trees' mean output, of shape (n_rows, n_outputs)."""
+        total = np.zeros((len(X), self.value.shape[1]), np.float32)
+        # No index is out of range, and this mode is the quickest.
+        take = partial(np.ndarray.take, mode="wrap")
+        step = max(1, _WALKERS // len(self.roots))
+        for first in range(0, len(X), step):
+            block = np.ascontiguousarray(X[first : first + step])
+            row_starts = np.arange(len(block)) * block.shape[1]
+            node = np.repeat(self.roots[:, None], len(block), axis=1)
+            for _ in range(self.depth):
+                places = take(self.feature, node)
+                places += row_starts
+                goes_right = take(block, places) > take(self.threshold, node)
+                node += node
+                node += goes_right
+                node = take(self.children, node)
+            total[first : first + step] = self.value.take(node, axis=0).mean(axis=0)
+        return total
+
+
+@dataclass
+class Network:
+    """A perceptron with rectified hidden layers."""
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+    classes: np.ndarray | None
+    n_classes: int | None
+
+    @classmethod
+    def train(
+        cls, model: BaseEstimator, X: np.ndarray, y: np.ndarray, n_classes: int | None = None
+    ) -> Network:
+        """Fit an MLPClassifier or MLPRegressor for its set number of passes, and copy it."""
+        model.set_params(random_state=np.random.RandomState(model.random_state))
+        classes = {} if n_classes is None else {"classes": np.unique(y)}
+        # fit would warn of stopping early, and a warning cannot be silenced safely in threads.
+        for n_done in range(model.max_iter):
+            model.partial_fit(X, y, **classes)
+            if len(model.loss_curve_) == n_done:
+                # scikit-learn swallows Ctrl-C, and leaves the pass unfinished.
+                raise KeyboardInterrupt
+        return cls(model.coefs_, model.intercepts_, getattr(model, "classes_", None), n_classes)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """Class probabilities, or the regression's outputs."""
+        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
+            X = np.maximum(X @ weights + biases, 0)
+        outputs = X @ self.weights[-1] + self.biases[-1]
+        if self.classes is None or self.n_classes is None:
+            return outputs
+        probabilities = np.zeros((len(X), self.n_classes), np.float32)
+        if len(self.classes) == 2:
+            probabilities[:, self.classes] = expit(np.hstack([-outputs, outputs]))
+        else:
+            probabilities[:, self.classes] = softmax(outputs, axis=1)
+        return probabilities

@@ -1,0 +1,1 @@
+"""Tests and calibration that several detectors share."""

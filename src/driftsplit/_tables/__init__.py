@@ -1,0 +1,1 @@
+"""Any table to plain arrays: schema, columns, levels, labels and partitions."""

@@ -1,0 +1,76 @@
+"""Labels as users hold them, turned into class codes or numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from numbers import Real
+
+import numpy as np
+
+from driftsplit._tables.numbers import read_numbers
+from driftsplit._tables.table import STORED_NUMBERS, Table
+from driftsplit._tables.values import level_name
+from driftsplit._typing import ColumnLike
+
+#: Whole numbers with more distinct values than this are counts, not classes.
+MOST_CLASSES = 200
+_LEAST_ROWS_TO_GUESS = 50
+
+
+def class_positions(labels: Sequence[Hashable], classes: np.ndarray) -> np.ndarray:
+    """Match labels by value (True is 1) or else by text ("1" is 1); others are one past the end."""
+    position: dict[Hashable, int] = {}
+    for i, label in enumerate(classes.tolist()):
+        position[label] = position[level_name(label)] = i
+    by_text = [position.get(level_name(label), len(classes)) for label in labels]
+    return np.array([position.get(*pair) for pair in zip(labels, by_text, strict=True)], dtype=int)
+
+
+class Labels:
+    """A target column. Gaps in it are an error, unless they are allowed."""
+
+    def __init__(self, y: ColumnLike | None, *, allow_gaps: bool = False) -> None:
+        if y is None:
+            raise ValueError("This needs labels, and y is None.")
+        self._table = Table.of(y, one_column=True)
+        if len(self._table.names) != 1:
+            raise ValueError(f"y has {len(self._table.names)} columns; pass one target column.")
+        self._name = self._table.names[0]
+        self.codes, self.distinct = self._table.factorize(self._name)
+        self.is_known = self.codes >= 0
+        if not (allow_gaps or self.is_known.all()):
+            n_missing = np.count_nonzero(~self.is_known)
+            raise ValueError(f"y has {n_missing} missing labels (NaN or None). Drop those rows.")
+        if np.inf in self.distinct or -np.inf in self.distinct:
+            raise ValueError("y contains infinity. Drop those rows.")
+
+    @property
+    def is_continuous(self) -> bool:
+        """Numbers with fractions, or whole numbers with many values, such as prices or counts."""
+        is_stored_as_numbers = self._table.storage[self._name] in STORED_NUMBERS
+        if not (is_stored_as_numbers or all(isinstance(value, Real) for value in self.distinct)):
+            return False
+        n_rows = np.count_nonzero(self.is_known)
+        if n_rows >= _LEAST_ROWS_TO_GUESS and len(self.distinct) > min(n_rows / 4, MOST_CLASSES):
+            return True
+        return bool((np.array(self.distinct, dtype=float) % 1).any())
+
+    def numbers(self) -> np.ndarray:
+        """The labels as floats, with NaN for a gap."""
+        return read_numbers(self._table, [self._name])[:, 0]
+
+    def positions(self, classes: np.ndarray) -> np.ndarray:
+        """Each row's position in `classes`: one past the end for a new label, and -1 for a gap."""
+        found = class_positions(self.distinct, classes)
+        if len(found) > 1 and (found == len(classes)).all():
+            raise ValueError(
+                f"y has labels such as {self.distinct[:3]}, and none of the reference's, "
+                f"{classes[:10].tolist()}."
+            )
+        return np.append(found, -1)[self.codes]
+
+    def classes(self) -> np.ndarray:
+        """The sorted classes."""
+        if len(self.distinct) < 2:
+            raise ValueError(f"y has only one class, {self.distinct}; at least two are needed.")
+        return np.unique(np.array(self.distinct))

@@ -1,0 +1,1 @@
+"""Detectors around other detectors, and the steps of a pipeline."""

@@ -1,1 +1,0 @@
-"""What every detector stands on: schema, summaries, calibration, results."""

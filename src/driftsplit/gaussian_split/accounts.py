@@ -1,0 +1,215 @@
+"""The accounts of how a batch came about, weighed by the evidence in its columns alone.
+
+Each account implies other labels, so each gives another loss.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from driftsplit._models.encoding import RowEncoder
+from driftsplit.gaussian_split.damage import Damage, Sample
+from driftsplit.gaussian_split.neighbourhood import Neighbourhood
+from driftsplit.gaussian_split.repair import repair
+from driftsplit.gaussian_split.selection import Selection, find_selection, misfit_cost
+from driftsplit.gaussian_split.survey import Survey
+
+#: Familiar rows in new proportions. Each row's label means what it did.
+SELECTION = "selection"
+#: The usual rows, with some columns changed on their way. Labels follow the rows as they were.
+DAMAGE = "damage"
+#: The classes themselves have moved, and kept their shares.
+MOVED = "moved classes"
+#: Nothing that we can do to known rows gives these.
+OUT_OF_RANGE = "out of range"
+
+_KNOWN_ROWS = 3000
+_MOST_COLUMNS_WATCHED = 300
+# Columns that wander are taken to be this dependent at most, or none could ever be seen to move.
+_MOST_DESIGN_EFFECT = 25.0
+# In units of `misfit_cost`: what chance alone costs for each column; how much of a lost
+# correlation counts, since rare values make those noisy; and the misfit at which a selection is
+# half believed, as a constant plus a share of what it had to explain.
+_COST_OF_CHANCE = 0.008
+_CORRELATION_WEIGHT = 0.4
+_TOLERATED_COST = 0.5
+_TOLERATED_SHARE = 0.03
+# With every margin as it was, there is no selection to make the correlations noisy.
+_LONE_CORRELATION_WEIGHT = 3.0
+# Selected rows are never strange. Each step of this size in strangeness counts e-fold.
+_STRANGENESS_STEP = 0.05
+# Rows that are more familiar than the reference's own are hardly more evidence than those.
+_LEAST_STRANGENESS = -0.02
+# What a selection is charged if it explains nothing but the columns that it bends into shape.
+_COST_OF_IMITATION = 1.5
+# Damage to single columns leaves the other correlations alone. At this misfit it is half believed.
+_TOLERATED_MISFIT = 0.03
+# At this strangeness after repair, when nearly every row is still strange, half of all belief
+# goes to no account at all.
+_HOPELESS = 0.44
+
+
+@dataclass
+class Weighing:
+    """What a batch's columns say.
+
+    Attributes
+    ----------
+    weights : dict
+        Each account's weight. They add up to 1.
+    selected, repaired : ndarray of shape (n_rows, width)
+        The cells with only new blanks filled, and with all damage undone.
+    uses_classes : bool
+        Whether the selection is one of classes.
+    outside : ndarray of shape (width,)
+        Each column's importance, times its excess of values that are far out, blank or new.
+    """
+
+    weights: dict[str, float]
+    damage: Damage
+    selected: np.ndarray
+    repaired: np.ndarray
+    uses_classes: bool
+    outside: np.ndarray
+
+
+@dataclass
+class KnownRows:
+    """Reference rows to compare a batch with.
+
+    Attributes
+    ----------
+    watched : ndarray of int
+        The columns that are compared and repaired: all of them, but for a very wide table.
+    cells, axes : ndarray of shape (n_rows, ...)
+        The rows' watched cells, and scores by which they might have been selected.
+    """
+
+    encoder: RowEncoder
+    survey: Survey
+    neighbourhood: Neighbourhood
+    watched: np.ndarray
+    cells: np.ndarray
+    axes: np.ndarray
+    usual_far: np.ndarray
+    design_effects: np.ndarray
+
+    @classmethod
+    def learn(
+        cls,
+        encoder: RowEncoder,
+        survey: Survey,
+        cells: np.ndarray,
+        axes: np.ndarray,
+        folds: np.ndarray,
+        design_effects: np.ndarray,
+    ) -> KnownRows:
+        """From rows in random order, and their folds."""
+        kept, embedding = slice(_KNOWN_ROWS), survey.embedding
+        importance = survey.importance[embedding.sources]
+        neighbourhood = Neighbourhood.learn(embedding(cells[kept]), importance, folds[kept] == 0)
+        watched = np.sort(np.argsort(-survey.importance, kind="stable")[:_MOST_COLUMNS_WATCHED])
+        usual_far = _far_shares(encoder, cells)
+        known = cells[kept][:, watched]
+        return cls(
+            encoder, survey, neighbourhood, watched, known, axes[kept], usual_far, design_effects
+        )
+
+    def __post_init__(self) -> None:
+        unseen_slots = [len(heights) - 2 for heights in self.encoder.indicator_heights]
+        self._unseen = np.array([np.nan] * self.encoder.n_numeric + unseen_slots)[self.watched]
+        self._design = np.minimum(self.design_effects[self.watched], _MOST_DESIGN_EFFECT)
+        self._sample = Sample.of(self._values(self.cells), len(self.cells))
+
+    def _values(self, watched_cells: np.ndarray) -> np.ndarray:
+        return np.where(watched_cells == self._unseen, np.nan, watched_cells)
+
+    def weigh(
+        self, cells: np.ndarray, axes: np.ndarray, class_weights: np.ndarray | None, seed: int
+    ) -> Weighing:
+        """Weigh the accounts. `class_weights` give the known rows the batch's class shares."""
+        batch = Sample.of(self._values(cells[:, self.watched]), len(cells))
+        damage = Damage.assess(self._sample, batch, self._design)
+        if not damage.is_found:
+            return Weighing(
+                {SELECTION: 1.0}, damage, cells, cells, False, self._outside(cells, damage)
+            )
+        selection = Selection.of_all(*self.cells.shape)
+        # Gaps and lost correlations are no selection's doing unless some margin moved with them.
+        if damage.moved.any():
+            selection = find_selection(
+                np.column_stack([self._sample.values, self.axes]),
+                np.column_stack([batch.values, axes[:, : self.axes.shape[1]]]),
+                class_weights,
+                self._design,
+            )
+        left = damage
+        if selection.n_conditions:
+            chosen = Sample.of(self._sample.values[selection.rows()], selection.size)
+            left = Damage.assess(chosen, batch, self._design)
+        selected = cells
+        if left.new_blanks.any():
+            selected = self.repaired(cells, left, seed, blanks_only=True)
+        repaired = self.repaired(cells, damage, seed)
+        weights = self._weights(damage, left, selection.bent, selected, repaired)
+        outside = self._outside(cells, left)
+        return Weighing(weights, damage, selected, repaired, selection.uses_classes, outside)
+
+    def repaired(
+        self, cells: np.ndarray, damage: Damage, seed: int, *, blanks_only: bool = False
+    ) -> np.ndarray:
+        """The cells with this damage undone."""
+        values = repair(damage, ~np.isnan(self._unseen), blanks_only=blanks_only, seed=seed)
+        mended = cells.copy()
+        is_kept = np.isnan(values) & np.isnan(damage.batch.values)
+        mended[:, self.watched] = np.where(is_kept, cells[:, self.watched], values)
+        return mended
+
+    def _weights(
+        self,
+        damage: Damage,
+        left: Damage,
+        bent: np.ndarray,
+        selected: np.ndarray,
+        repaired: np.ndarray,
+    ) -> dict[str, float]:
+        embed = self.survey.embedding
+        before = self.neighbourhood.strangeness(embed(selected))
+        after = self.neighbourhood.strangeness(embed(repaired))
+
+        to_explain = misfit_cost(damage.surprise) + misfit_cost(damage.decoupling)
+        weight = _CORRELATION_WEIGHT if damage.moved.any() else _LONE_CORRELATION_WEIGHT
+        unexplained = misfit_cost(left.surprise) + weight * misfit_cost(left.decoupling)
+        unexplained = max(unexplained - _COST_OF_CHANCE * len(self.watched), 0)
+        imitated = misfit_cost(damage.surprise * np.where(np.isnan(self._unseen), bent, 0))
+        unexplained += _COST_OF_IMITATION * imitated / max(to_explain, 1e-12)
+        tolerated = _TOLERATED_COST + _TOLERATED_SHARE * to_explain
+        tolerated *= np.exp(-max(before, _LEAST_STRANGENESS) / _STRANGENESS_STEP)
+        is_selection = 1 / (1 + (unexplained / tolerated) ** 3)
+
+        # Real damage is what repair undoes: it makes strange rows familiar.
+        is_damage = expit(0.5 + (before - after) / _STRANGENESS_STEP)
+        is_damage /= 1 + (damage.misfit / _TOLERATED_MISFIT) ** 2
+        is_explained = 1 / (1 + (max(after, 0) / _HOPELESS) ** 8)
+        rest = 1 - is_selection
+        return {
+            SELECTION: float(is_selection),
+            DAMAGE: float(rest * is_explained * is_damage),
+            MOVED: float(rest * is_explained * (1 - is_damage)),
+            OUT_OF_RANGE: float(rest * (1 - is_explained)),
+        }
+
+    def _outside(self, cells: np.ndarray, damage: Damage) -> np.ndarray:
+        shares = _far_shares(self.encoder, cells) - self.usual_far
+        # Three rows can be wild by chance.
+        shares = np.where(shares * len(cells) > 3 * self.design_effects.clip(max=5), shares, 0)
+        shares[self.watched] += damage.new_blanks
+        return self.survey.importance * shares
+
+
+def _far_shares(encoder: RowEncoder, cells: np.ndarray) -> np.ndarray:
+    is_far = encoder.scale.is_far(cells[:, : encoder.n_numeric])
+    return np.pad(is_far.mean(axis=0), (0, len(encoder.recodes)))

@@ -1,1 +1,0 @@
-"""Transformers that put images in front of a detector."""

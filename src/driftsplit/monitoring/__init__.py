@@ -1,1 +1,0 @@
-"""Detectors at work: in pipelines, over time and on streams."""

@@ -1,0 +1,1 @@
+"""A long table, judged window by window."""

@@ -1,0 +1,1 @@
+"""A model's score, from whatever labels there are."""

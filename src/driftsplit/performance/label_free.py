@@ -1,0 +1,252 @@
+"""A model's score on a batch, from no labels but the reference's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftsplit._models.encoding import RowEncoder
+from driftsplit._models.metrics import Metric
+from driftsplit._models.outputs import Outcomes
+from driftsplit._stats.ranks import ks_gap
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.schema import Schema
+from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE, SELECTION
+from driftsplit.gaussian_split.beliefs import ClassBeliefs
+from driftsplit.gaussian_split.score_splits import OUTSIDE_LIMIT
+from driftsplit.gaussian_split.yardstick import Yardstick
+from driftsplit.performance.error_beliefs import ErrorBeliefs
+from driftsplit.performance.reference import NORMAL_END, ReferenceScore
+from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.rows import Estimate, ScoredRows
+
+_N_SCORES = 10
+# What the columns cannot show. A batch that is no plain selection has lost or gained, beyond our
+# estimate, about this many of one row's deviations, and this share of the estimate itself.
+_UNSEEN_CHANGE = 0.2
+_METHOD_ERROR = 0.4
+# In a table whose columns wander of themselves, most of what looks like damage is more wandering.
+# There it counts half, and for no more than this many of one row's deviations.
+_MOST_WANDERING_LOSS = 0.1
+# With the model's answers alone, a gap of this size between their distributions makes it as
+# likely as not that more has changed than the mix of rows.
+_TELLING_GAP = 0.15
+
+
+@dataclass
+class AnswerBeliefs:
+    """Class chances from the model's answers alone, for a table with no features."""
+
+    residuals: ClassResiduals
+    usual: np.ndarray
+
+
+@dataclass
+class Accounts:
+    """A batch's outcomes under each account, and the accounts' weights.
+
+    Attributes
+    ----------
+    knows_model : bool
+        Whether the selection's outcomes rest on the model's answers.
+    doubt : float
+        From 0 to 1: how likely it is that more has changed than any of them shows.
+    """
+
+    outcomes: dict[str, Outcomes]
+    weights: dict[str, float]
+    knows_model: bool
+    doubt: float
+    outside: float = 0.0
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return self.weights.get(OUT_OF_RANGE, 0) > 0.5 or self.outside > 5 * OUTSIDE_LIMIT
+
+    @property
+    def likeliest(self) -> str:
+        if self.is_out_of_range:
+            return OUT_OF_RANGE
+        return max(self.outcomes, key=self.weights.__getitem__)
+
+    def blended(self) -> Outcomes:
+        """One belief for each row: the weighted chances, or for a quantity the likeliest's."""
+        likeliest = self.outcomes[max(self.outcomes, key=self.weights.__getitem__)]
+        if likeliest.values.dtype.kind == "f":
+            return likeliest
+        weights = [self.weights[name] + 1e-9 for name in self.outcomes]
+        chances = np.average([one.chances for one in self.outcomes.values()], 0, weights)
+        return Outcomes.of_classes(chances)
+
+
+@dataclass
+class LabelFree:
+    """Beliefs, and each metric's yardstick for them.
+
+    Attributes
+    ----------
+    wandering : float
+        0 for independent rows, and near 1 if most columns move slowly through the reference.
+    """
+
+    encoder: RowEncoder
+    beliefs: ClassBeliefs | ErrorBeliefs | AnswerBeliefs
+    yardsticks: list[Yardstick]
+    n_rows: int
+    wandering: float
+
+    @classmethod
+    def fit(
+        cls,
+        schema: Schema,
+        reference: Batch,
+        rows: ScoredRows,
+        residuals: ClassResiduals | QuantityResiduals,
+        metrics: list[Metric],
+        design_effects: np.ndarray,
+        seed: int,
+        n_jobs: int | None,
+    ) -> LabelFree:
+        """From the same rows, in random order, as a batch and with the model's answers."""
+        beliefs: ClassBeliefs | ErrorBeliefs | AnswerBeliefs
+        if isinstance(residuals, QuantityResiduals):
+            beliefs, selected = ErrorBeliefs.fit(
+                schema, reference, rows, residuals, design_effects, seed
+            )
+            encoder, alone = beliefs.encoder, selected
+        elif schema.tested_names:
+            y, n_classes = rows.truth.astype(int), len(residuals.calibration.biases)
+            beliefs, reading = ClassBeliefs.fit(
+                schema,
+                reference,
+                y,
+                n_classes,
+                rows.outputs,
+                design_effects,
+                _N_SCORES,
+                seed,
+                n_jobs,
+            )
+            selected, alone = _pooled(reading.selected), _pooled(reading.alone)
+            encoder = beliefs.known.encoder
+        else:
+            chances = residuals.chances(rows.outputs)
+            usual = np.sort(residuals.inputs(rows.outputs)[:5000, 0])
+            beliefs = AnswerBeliefs(residuals, usual)
+            selected = alone = Outcomes.of_classes(chances)
+            encoder = RowEncoder.learn(schema, reference)
+        first = slice(len(selected.values))
+        rows, groups = rows.take(first), reference.take(np.arange(first.stop)).groups
+        yardsticks = [
+            Yardstick.measure(
+                metric, rows.outputs, rows.truth, selected, alone, rows.weight, groups
+            )
+            for metric in metrics
+        ]
+        wandering = 1 - 1 / float(np.median(design_effects)) if len(design_effects) else 0.0
+        return cls(encoder, beliefs, yardsticks, len(rows), wandering)
+
+    def read(self, rows: ScoredRows) -> Accounts:
+        """Weigh the accounts of a batch."""
+        beliefs = self.beliefs
+        if isinstance(beliefs, AnswerBeliefs):
+            return _by_answers(beliefs, rows)
+        if isinstance(beliefs, ErrorBeliefs):
+            outcomes, weighing = beliefs.read(rows)
+            if weighing is None:
+                gap = beliefs.answer_gap(rows)
+                return Accounts(outcomes, {SELECTION: 1.0}, True, _doubt(gap, len(rows)))
+            knows_model = True
+        else:
+            reading = beliefs.read(rows.cells, rows.outputs)
+            outcomes = {name: _pooled(chances) for name, chances in reading.chances.items()}
+            weighing, knows_model = reading.weighing, reading.knows_model(SELECTION)
+        doubt, outside = 1 - weighing.weights[SELECTION], float(weighing.outside.sum())
+        return Accounts(outcomes, weighing.weights, knows_model, doubt, outside)
+
+    def losses(
+        self, i: int, metric: Metric, rows: ScoredRows, accounts: Accounts
+    ) -> dict[str, float]:
+        """The loss in the ith metric under each account."""
+        yardstick, losses = self.yardsticks[i], {}
+        for name, outcomes in accounts.outcomes.items():
+            believed = metric(rows.outputs, outcomes, rows.weight)
+            knows_model = accounts.knows_model and name == SELECTION
+            losses[name] = yardstick.loss(
+                believed, knows_model=knows_model, is_repaired=name == DAMAGE
+            )
+        return losses
+
+    def estimate(
+        self,
+        i: int,
+        metric: Metric,
+        reference: ReferenceScore,
+        rows: ScoredRows,
+        accounts: Accounts,
+        n_batch: int,
+    ) -> Estimate:
+        """The ith metric over all accounts. Rows out of range are taken to cost nothing."""
+        losses = self.losses(i, metric, rows, accounts)
+        loss = sum(accounts.weights[name] * one for name, one in losses.items())
+        beyond = loss - losses[SELECTION]
+        loss -= self.wandering * (beyond - _beyond_wandering(beyond, np.sqrt(reference.variance)))
+        if loss < 0:
+            # What we cannot see is more often a loss than a gain.
+            loss *= 1 - accounts.doubt / 2
+        between = sum(accounts.weights[name] * (one - loss) ** 2 for name, one in losses.items())
+        noise = self.yardsticks[i].deviation * np.sqrt(1 / len(rows) + 1 / self.n_rows)
+        # The batch's own labels would be noisy too.
+        variance = reference.noise(n_batch, reference.design_effect) ** 2 + noise**2 + between
+        variance += accounts.doubt * (
+            _UNSEEN_CHANGE**2 * reference.variance + (_METHOD_ERROR * loss) ** 2
+        )
+        spread = NORMAL_END * np.sqrt(variance)
+        # Weighing the accounts is noisy as well, which the plain beliefs do not show.
+        noise = np.hypot(noise, reference.noise(n_batch, reference.design_effect) * accounts.doubt)
+        return reference.estimate(reference.tame_score - loss, spread, noise)
+
+    @property
+    def importance(self) -> np.ndarray | None:
+        """Each column's share in the model's answers."""
+        known = None if isinstance(self.beliefs, AnswerBeliefs) else self.beliefs.known
+        return None if known is None else known.survey.importance
+
+    def selection_losses(self, metrics: list[Metric], rows: ScoredRows) -> list[float]:
+        """Each metric's loss if every row's label means what it did."""
+        beliefs = self.beliefs
+        if isinstance(beliefs, ClassBeliefs):
+            outcomes = _pooled(
+                beliefs.chances(beliefs.scores.probabilities(rows.cells), rows.outputs)
+            )
+        elif isinstance(beliefs, ErrorBeliefs):
+            outcomes = beliefs.as_they_came(rows)
+        else:
+            outcomes = Outcomes.of_classes(beliefs.residuals.chances(rows.outputs))
+        accounts = Accounts({SELECTION: outcomes}, {SELECTION: 1.0}, True, 0)
+        return [
+            self.losses(i, metric, rows, accounts)[SELECTION] for i, metric in enumerate(metrics)
+        ]
+
+
+def _beyond_wandering(loss: float, deviation: float) -> float:
+    most = _MOST_WANDERING_LOSS * deviation
+    return float(np.clip(loss / 2, -most, most))
+
+
+def _pooled(chances: np.ndarray) -> Outcomes:
+    return Outcomes.of_classes(chances.mean(axis=0, dtype=float).T)
+
+
+def _doubt(gap: float, n_rows: int) -> float:
+    beyond_chance = max(gap - 1 / np.sqrt(n_rows), 0)
+    return float(beyond_chance**2 / (beyond_chance**2 + _TELLING_GAP**2))
+
+
+def _by_answers(beliefs: AnswerBeliefs, rows: ScoredRows) -> Accounts:
+    """With no columns to tell them apart, a selection is believed and the rest only doubted."""
+    chances = beliefs.residuals.chances(rows.outputs)
+    gap = ks_gap(beliefs.usual, np.sort(beliefs.residuals.inputs(rows.outputs)[:, 0]))
+    outcomes = {SELECTION: Outcomes.of_classes(chances)}
+    return Accounts(outcomes, {SELECTION: 1.0}, True, _doubt(gap, len(rows)))
