@@ -2,6 +2,7 @@ site_name: driftsplit
 theme: readthedocs
 nav:
   - Quick start: index.md
+  - How good is my model now?: performance.md
   - Choosing a detector: choosing.md
   - How the Gaussian splits work: gaussian-splits.md
   - Tables, large and small: tables.md

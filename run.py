@@ -20,8 +20,12 @@ requirement, command = JOBS[options.job]
 
 folder = Path(os.environ.get("DRIFTSPLIT_VENV", ROOT / ".venv"))
 python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-if not python.exists():
-    venv.create(folder, with_pip=True)
+# An interrupted first run leaves a Python with no pip.
+if (
+    not python.exists()
+    or subprocess.run([python, "-m", "pip", "-V"], capture_output=True).returncode
+):
+    venv.create(folder, with_pip=True, symlinks=os.name != "nt")
 install = ["-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", requirement]
 sys.exit(
     subprocess.call([python, *install], cwd=ROOT)

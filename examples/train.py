@@ -5,7 +5,6 @@ import sys
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -22,5 +21,5 @@ text = make_column_selector(dtype_exclude="number")
 columns = make_column_transformer((levels, text), remainder="passthrough")
 model = make_pipeline(columns, HistGradientBoostingClassifier(random_state=0)).fit(X_train, y_train)
 
-detector = driftsplit.GaussianSplitDetector(estimator=FrozenEstimator(model), random_state=0)
+detector = driftsplit.GaussianSplitDetector(estimator=model, random_state=0)
 driftsplit.save({"model": model, "detector": detector.fit(X_reference, y_reference)}, model_path)

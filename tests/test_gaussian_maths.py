@@ -64,6 +64,7 @@ def test_known_boundaries():
 @example(0.5, 2.0, 1.0, 0)
 @example(0.01, 3.0, 1.0, 0)
 @example(0.01, 0.1, 0.5, 0)
+@example(0.01171875, 5.0, 0.25, 30)
 def test_em_agrees_with_scikit_learn(share, gap, deviation, seed):
     rng, start = np.random.default_rng(seed), pair(share, gap, deviation)
     values = np.where(

@@ -193,6 +193,8 @@ class KnownRows:
         # Real damage is what repair undoes: it makes strange rows familiar.
         is_damage = expit(0.5 + (before - after) / _STRANGENESS_STEP)
         is_damage /= 1 + (damage.misfit / _TOLERATED_MISFIT) ** 2
+        if not damage.moved.any():
+            is_damage = 1.0  # Classes cannot move and leave every margin where it was.
         is_explained = 1 / (1 + (max(after, 0) / _HOPELESS) ** 8)
         rest = 1 - is_selection
         return {

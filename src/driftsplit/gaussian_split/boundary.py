@@ -24,7 +24,7 @@ class Gaussians:
         cls, mass: np.ndarray, total: np.ndarray, squares: np.ndarray, floor: float
     ) -> Gaussians:
         """From each component's sums of 1, x and x². `floor` keeps ties from collapsing one."""
-        mass = mass + 1e-12
+        mass = mass + 10 * np.finfo(float).eps
         means = total / mass
         variances = np.maximum(squares / mass - means**2, 0) + floor**2
         return cls(mass / mass.sum(axis=0), means, np.sqrt(variances))

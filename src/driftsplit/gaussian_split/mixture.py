@@ -58,7 +58,7 @@ def fit_mixtures(
         membership = expit(own - rest)
         log_density = np.maximum(rest, own) - np.log(np.maximum(membership, 1 - membership))
         new_likelihood = (weights * log_density).sum(axis=1)
-        updated = m_step(x, weights, membership, floor)
+        updated = m_step(x, counts[active], membership, floor)
         if is_constrained:
             updated = with_one_deviation(updated)
         else:
