@@ -268,3 +268,12 @@ def test_a_column_that_a_detector_passes_over_is_named():
             return ds.judge_columns([ds.Evidence(0, 0.0, 1.0, 0.0)], self.alpha, self.min_effect)
 
     assert FirstColumnOnly().fit(rows).detect(rows).skipped == {1: "given no test"}
+
+
+def test_ctrl_c_stops_a_network(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("sklearn.neural_network.MLPRegressor._backprop", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        make("pca", method="autoencoder").fit(X)

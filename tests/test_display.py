@@ -1,8 +1,10 @@
 """The pictures, and the report in a real browser."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
+import matplotlib.style
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,3 +106,15 @@ def test_markup_stays_text_in_a_browser(tmp_path):
             assert MARKUP in page.inner_text("body")
             assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert len([url for url in requests if not url.startswith("data:")]) == len(pages)
+
+
+def test_a_report_neither_takes_nor_changes_the_users_style(rng):
+    rows = rng.normal(size=(600, 2))
+    history = ds.scan(ds.KSDetector(), rows, window=100, calibrate=False)
+    expected = history.to_html()
+    with matplotlib.style.context("dark_background"):
+        settings = dict(matplotlib.rcParams)
+        with ThreadPoolExecutor(3) as pool:
+            pages = list(pool.map(lambda _: history.to_html(), range(3)))
+        assert dict(matplotlib.rcParams) == settings
+    assert pages == [expected] * 3

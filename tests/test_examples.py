@@ -50,6 +50,12 @@ def test_training_and_the_nightly_check(run):
         assert (status, json.loads(output)["drifted_features"]) == expected
 
 
+def test_from_logged_scores_to_an_audit(run):
+    output = run("audit.py")[1]
+    assert verdicts(output) == ["no drift", "DRIFT"]
+    assert "harm is confirmed" in output
+
+
 def test_serving(run):
     alarm, retrained, accuracy = run("serving.py")[1].splitlines()
     assert (alarm[:9], retrained[:9]) == ("Row 2749:", "Row 3749:")

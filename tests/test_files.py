@@ -148,3 +148,11 @@ def test_column_names_given_as_a_pandas_index(path):
     detector = ds.TabularDetector(ignore_features=X.columns[:2]).fit(X)
     ds.save(detector, path)
     assert ds.load(path).fit(X).detect(BATCH) == detector.detect(BATCH)
+
+
+def test_what_could_not_be_loaded_leaves_the_old_file(path):
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match="lambda"):
+        ds.save(ds.DriftMonitor(on_drift=lambda result: None), path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]

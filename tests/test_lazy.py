@@ -1,5 +1,7 @@
 """Tables that come in parts: Dask on a real cluster, polars LazyFrames and Arrow data sets."""
 
+import pickle
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -133,3 +135,23 @@ def test_whole_rows_with_lazy_labels():
     assert detector.detect(BATCH.assign(y=BATCH_Y), "y") == detector.detect(BATCH, BATCH_Y)
     with pytest.raises(ValueError, match="y names 'target', but the columns are"):
         detector.detect(BATCH, "target")
+
+
+def test_labels_from_a_join_stay_with_their_rows(client):
+    detector, rows = make("performance").fit(X, Y), BATCH.assign(key=np.arange(len(BATCH)))
+    labels = pd.DataFrame({"key": rows["key"], "y": BATCH_Y})[::-1]
+    expected = detector.detect(BATCH, BATCH_Y).statistic
+    joined = dd.from_pandas(rows, 5).merge(dd.from_pandas(labels, 4), on="key")
+    assert detector.detect(joined[list(BATCH)], joined["y"]).statistic == pytest.approx(expected)
+    query = pl.from_pandas(rows).lazy().join(pl.from_pandas(labels).lazy(), on="key")
+    assert detector.detect(query, "y").statistic == pytest.approx(expected)
+    with pytest.raises(ValueError, match="column"):
+        detector.detect(query.drop("y"), query.select("y"))
+
+
+def test_a_summary_is_small_and_belongs_to_one_fit(rng):
+    detector = ds.KSDetector().fit(rng.normal(size=(50_000, 10)))
+    summary = detector.summarise(rng.normal(size=(50, 10)))
+    assert len(pickle.dumps(summary)) < 50_000
+    with pytest.raises(ValueError, match="fit"):
+        detector.fit(rng.normal(size=(500, 10))).detect(summary)

@@ -16,7 +16,7 @@ from driftsplit._models.outputs import Outcomes, Target
 from driftsplit._tables.containers import count_rows
 from driftsplit._typing import ColumnLike
 from driftsplit.performance.memory import Forecast
-from driftsplit.performance.reference import CONFIDENCE, ReferenceScore
+from driftsplit.performance.reference import CONFIDENCE, NORMAL_END, ReferenceScore
 from driftsplit.performance.result import AUDIT, CONFIRMED, OPEN, RULED_OUT, PerformanceResult
 from driftsplit.performance.rows import Estimate, ScoredRows
 from driftsplit.performance.sampling import Design, SampleScore
@@ -26,6 +26,8 @@ from driftsplit.performance.verdict import Judge, build_metrics, pooled
 LEAST_LABELS = 5
 # The part of alpha for an alarm that needs the earlier labels as well as this audit's.
 _POOLED_SHARE = 0.4
+# A changed meaning of the label moves a score unseen, by about this many of one row's deviations.
+_BLIND = 0.2
 
 
 @dataclass(repr=False)
@@ -97,7 +99,7 @@ class Audit:
         -------
         PerformanceResult
             Its `harm` and intervals rest on these labels alone. Its values are pooled with what
-            `update` has taught.
+            `update` has taught, or else with the label-free estimate.
         """
         if count_rows(labels) != len(self.drawn):
             raise ValueError(
@@ -141,12 +143,15 @@ class Audit:
         return pvalue if self.forecasts is None else min(pvalue / (1 - _POOLED_SHARE), 1)
 
     def _with_history(self, i: int, own: Estimate, sample: SampleScore, judge: Judge) -> Estimate:
-        if self.forecasts is None or np.isnan(own.value):
+        if np.isnan(own.value):
             return own
-        forecast, reference = self.forecasts[i], self.references[i]
+        reference = self.references[i]
         # A few labels can show no noise by luck, so the reference's is counted too.
         usual = reference.variance * (1 / sample.n_labels - 1 / len(self.batch))
         variance = (sample.variance + usual) / 2
+        if self.forecasts is None:
+            return self._with_beliefs(i, own, variance)
+        forecast = self.forecasts[i]
         value = pooled(own, variance, forecast.value, forecast.variance)
         fall, pvalue = reference.tame_score - value, self._paid(own.pvalue)
         # Earlier labels may help to raise an alarm, but only one that these labels lean to as well.
@@ -157,6 +162,15 @@ class Audit:
                 pvalue, float(ndtr(-fall / (noise + 1e-300))) * sample.growth / _POOLED_SHARE
             )
         return replace(own, value=value, pvalue=pvalue, fall=fall)
+
+    def _with_beliefs(self, i: int, own: Estimate, variance: float) -> Estimate:
+        """Before any update, the label-free estimate is the only history."""
+        prior, reference = list(self.unlabelled.scores.values())[i], self.references[i]
+        if self.unlabelled.out_of_range or not np.isfinite(prior.interval).all():
+            return own
+        spread = np.ptp(prior.interval) / 2 / NORMAL_END
+        value = pooled(own, variance, prior.value, spread**2 + _BLIND**2 * reference.variance)
+        return replace(own, value=value, fall=reference.tame_score - value)
 
     def _labels_needed(
         self, judge: Judge, estimates: list[Estimate], samples: list[SampleScore], n_labels: int

@@ -27,6 +27,7 @@ _TREES = 24
 # The survey sorts the model's answers into this many classes, to find the columns behind them.
 _SURVEY_CLASSES = 5
 _FOLDS = 3
+_SLOPES = (0.5, 1.6)
 
 
 @dataclass
@@ -58,6 +59,14 @@ def _tamed(inputs: np.ndarray) -> np.ndarray:
     return inputs.clip(-6, 6)
 
 
+def _expected(models: list[ResidualModel], rows: ScoredRows, folds: np.ndarray) -> np.ndarray:
+    """Each row's residuals, by the model of its fold."""
+    expected = np.empty((len(rows), 3))
+    for fold, model in enumerate(models):
+        expected[folds == fold] = model.expected(rows.take(folds == fold))[0]
+    return expected
+
+
 @dataclass
 class ErrorBeliefs:
     """A model of the errors, for each fold; and with features, what it takes to repair rows.
@@ -66,11 +75,15 @@ class ErrorBeliefs:
     ----------
     usual_distance : float
         The mean square by which the imitator misses the model on sound rows.
+    slopes, centres : ndarray of shape (3,)
+        Trees pull each residual towards its mean. These undo that, as held-out rows show.
     """
 
     encoder: RowEncoder
     models: list[ResidualModel]
     usual_answers: np.ndarray
+    slopes: np.ndarray
+    centres: np.ndarray
     known: KnownRows | None = None
     imitator: Imitator | None = None
     usual_distance: float = 0.0
@@ -95,7 +108,12 @@ class ErrorBeliefs:
             ResidualModel.fit(residuals, encoder, rows.take(folds != fold), (np.inf,), seed + fold)
             for fold in range(_FOLDS)
         ]
-        beliefs = cls(encoder, models, np.sort(rows.outputs.prediction[:5000]), seed=seed)
+        expected = _expected(models, rows, folds)
+        centres = expected.mean(axis=0)
+        spread = expected - centres
+        slopes = (spread * residuals.of(rows)).sum(axis=0) / ((spread**2).sum(axis=0) + 1e-12)
+        usual = np.sort(rows.outputs.prediction[:5000])
+        beliefs = cls(encoder, models, usual, slopes.clip(*_SLOPES), centres, seed=seed)
         if encoder.width:
             beliefs._learn_columns(rows, folds, design_effects)
         return beliefs, beliefs.as_they_came(rows, folds)
@@ -128,9 +146,7 @@ class ErrorBeliefs:
         """The outcomes of rows whose labels mean what they did."""
         if folds is None:
             folds = np.random.default_rng(0).permutation(len(rows)) % len(self.models)
-        expected = np.empty((len(rows), 3))
-        for fold, model in enumerate(self.models):
-            expected[folds == fold] = model.expected(rows.take(folds == fold))[0]
+        expected = self.centres + self.slopes * (_expected(self.models, rows, folds) - self.centres)
         return self._residuals.outcomes(rows.outputs, expected)
 
     def answer_gap(self, rows: ScoredRows) -> float:

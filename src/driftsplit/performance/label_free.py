@@ -26,6 +26,8 @@ _N_SCORES = 10
 # estimate, about this many of one row's deviations, and this share of the estimate itself.
 _UNSEEN_CHANGE = 0.2
 _METHOD_ERROR = 0.4
+# Even for a selection, the beliefs miss about this share of the change.
+_SELECTION_ERROR = 0.15
 # In a table whose columns wander of themselves, most of what looks like damage is more wandering.
 # There it counts half, and for no more than this many of one row's deviations.
 _MOST_WANDERING_LOSS = 0.1
@@ -199,6 +201,7 @@ class LabelFree:
         noise = self.yardsticks[i].deviation * np.sqrt(1 / len(rows) + 1 / self.n_rows)
         # The batch's own labels would be noisy too.
         variance = reference.noise(n_batch, reference.design_effect) ** 2 + noise**2 + between
+        variance += (_SELECTION_ERROR * loss) ** 2
         variance += accounts.doubt * (
             _UNSEEN_CHANGE**2 * reference.variance + (_METHOD_ERROR * loss) ** 2
         )

@@ -24,7 +24,9 @@ _RECORDS_KEPT = 40
 # The weight of a record halves with every this many newer ones.
 _RECORD_HALF_LIFE = 6.0
 # How sharply the past errors tell the guesses apart.
-_SHARPNESS = 1.5
+_SHARPNESS = 1.6
+# The metrics rise and fall together, so each takes this share of its record from all of them.
+_SHARED = 0.15
 
 
 @dataclass
@@ -104,19 +106,21 @@ class Memory:
 
     def weights(self, references: list[ReferenceScore]) -> np.ndarray:
         """For each metric, the weight of each guess: more for those that have erred less."""
-        n_guesses = 2 * len(HALF_LIVES) + 2
+        # The two guesses that use no late label start with as much weight as all the others.
+        n_memories = 2 * len(HALF_LIVES)
+        prior = np.log(np.append(np.full(n_memories, 1 / n_memories), [0.5, 0.5]))
         if not self.records:
-            return np.full((len(references), n_guesses), 1 / n_guesses)
+            return np.tile(softmax(prior), (len(references), 1))
         recency = self._recency()
         errors = np.array([(one.guesses - one.truth[:, None]) ** 2 for one in self.records])
         noise = np.array([one.variance for one in self.records])[..., None]
         # An update on which every guess was far out says little, and must not drown the others.
-        scale = np.nanmedian(np.nan_to_num(errors), axis=2, keepdims=True) + noise
-        usual = np.nanmean(np.nan_to_num(scale), axis=0)
+        scale = np.nan_to_num(errors).min(axis=2, keepdims=True) + noise
+        usual = np.nan_to_num(scale).mean(axis=0)
         surprise = np.nan_to_num(errors / (scale + usual + 1e-300))
         total = np.einsum("r,rmg->mg", recency, np.log1p(surprise))
-        # The metrics rise and fall together, so each also learns from the others.
-        return softmax(-_SHARPNESS * (total + total.mean(axis=0)), axis=1)
+        total = (1 - _SHARED) * total + _SHARED * total.mean(axis=0)
+        return softmax(prior - _SHARPNESS * total, axis=1)
 
     def _recency(self) -> np.ndarray:
         return 0.5 ** (np.arange(len(self.records))[::-1] / _RECORD_HALF_LIFE)

@@ -1,0 +1,118 @@
+"""The accounts of a batch. Each part of the estimate has a case that goes wrong without it."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from sklearn.linear_model import LogisticRegression
+
+import driftsplit as ds
+from benchmarks.ablation import WITHOUT
+
+
+def rows(n_rows, seed, gap=1.5, share=0.5):
+    """Three columns that tell the classes apart, two that go with the first, and a lone one."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n_rows) < share).astype(int)
+    X = rng.normal(size=(n_rows, 6))
+    X[:, :3] += gap * np.outer(y - 0.5, [1.5, 0.7, 0.7])
+    X[:, 3:5] += X[:, :1]
+    return X, y
+
+
+MODEL = LogisticRegression().fit(*rows(3000, 0, share=0.25))
+X, Y = rows(6000, 2, share=0.25)
+ACCURACY = MODEL.score(*rows(50_000, 3, share=0.25))
+
+
+@cache
+def fitted(scoring="accuracy"):
+    detector = ds.GaussianSplitDetector(estimator=MODEL, scoring=scoring, random_state=0)
+    return detector.fit(*rows(4000, 1, share=0.25))
+
+
+def with_first(column):
+    return np.column_stack([column, X[:, 1:]]), Y
+
+
+IS_IN_SEGMENT = X[:, 3] > 0.5
+CASES = {
+    "the search for a selection": ((X[IS_IN_SEGMENT], Y[IS_IN_SEGMENT]), "selection"),
+    "repair": (with_first(X[::-1, 0]), "damage"),
+    "EM for class shares": (rows(6000, 4, share=0.8), "selection"),
+    "strangeness": (with_first(X[:, 0] + 3), "damage"),
+}
+
+
+def error(batch, y):
+    return abs(fitted().detect(batch).estimated_loss - (ACCURACY - MODEL.score(batch, y)))
+
+
+@pytest.mark.parametrize("part", CASES)
+def test_each_part_earns_its_place(part):
+    (batch, y), account = CASES[part]
+    assert fitted().detect(batch).account == account
+    with WITHOUT[part]():
+        without = error(batch, y)
+    assert error(batch, y) < min(0.7 * without, 0.06)
+
+
+def test_em_sees_the_classes_move_together():
+    def clusters(seed, radius):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=2500)
+        return radius * np.eye(2)[y] + rng.normal(size=(2500, 2)), y
+
+    model, old, new = LogisticRegression().fit(*clusters(0, 3)), clusters(1, 3), clusters(2, 1.5)
+    detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*old)
+    result, true = detector.detect(new[0]), model.score(*old) - model.score(*new)
+    with WITHOUT["EM for moved classes"]():
+        without = detector.detect(new[0]).estimated_loss
+    assert abs(result.estimated_loss - true) < 0.7 * abs(without - true)
+
+
+def test_a_column_that_moves_alone_is_not_taken_for_a_selection():
+    X, y = rows(6000, 5)
+    detector = ds.GaussianSplitDetector(random_state=0).fit(X[:3000, :1], y[:3000])
+    assert detector.detect(X[3000:, :1] + 1.5).drift
+    with WITHOUT["the charge for bending a column"]():
+        assert not detector.detect(X[3000:, :1] + 1.5).drift
+
+
+def test_columns_that_wander_by_themselves_are_hardly_damage(rng):
+    X = lfilter([0.1], [1, -0.995], rng.normal(size=(12_000, 4)), axis=0)
+    y = (X[:, 0] + 0.3 * rng.normal(size=len(X)) > 0).astype(int)
+    model = LogisticRegression().fit(X[:3000], y[:3000])
+    detector = ds.PerformanceDetector(estimator=model, random_state=0)
+    detector.fit(X[3000:6000], y[3000:6000])
+
+    def mean_error():
+        windows = zip(np.split(X[6000:], 12), np.split(y[6000:], 12), strict=True)
+        pairs = [(detector.detect(X).scores["accuracy"], model.score(X, y)) for X, y in windows]
+        return np.mean([abs(score.value - true) for score, true in pairs])
+
+    with WITHOUT["the allowance for wandering"]():
+        without = mean_error()
+    assert mean_error() < 0.7 * without
+
+
+def test_the_estimate_does_not_jump():
+    shifts = np.arange(0, 1, 0.04)
+    losses = [fitted().detect(with_first(X[:, 0] + shift)[0]).estimated_loss for shift in shifts]
+    assert np.abs(np.diff(losses)).max() < 0.012
+    assert losses[-1] > 0.03
+
+
+def test_recall_shows_harm_that_accuracy_hides():
+    batch = with_first(X[:, 0] - 0.5)[0]
+    loss = MODEL.predict(X[Y == 1]).mean() - MODEL.predict(batch[Y == 1]).mean()
+    assert not fitted().detect(batch).drift
+    result = fitted("recall").detect(batch)
+    assert result.drift
+    assert result.loss_interval[0] <= loss <= result.loss_interval[1]
+
+
+def test_the_papers_rule_is_for_features_only():
+    with pytest.raises(ValueError, match='split_on="features"'):
+        ds.GaussianSplitDetector(thresholds="paper").fit(X, Y)
