@@ -174,3 +174,30 @@ def test_a_log_with_no_features(rng):
     result = detector.detect(unsure[["score"]])
     assert result.drift
     assert holds(result, "accuracy", np.mean((unsure["score"] > 0.5) == unsure["y"]))
+
+
+@pytest.mark.parametrize("has_features", [True, False])
+def test_a_dead_feed_of_scores_is_no_perfect_model(has_features):
+    def log(X):
+        return (X if has_features else X[[]]).assign(score=MODEL.predict_proba(X)[:, 1])
+
+    reference, y = customers(3000, seed=21)
+    detector = make("performance", estimator=ds.LoggedPredictions(proba="score"))
+    detector.fit(log(reference), y)
+    for _ in range(2):
+        assert not detector.detect(log(X)).drift
+        assert detector.detect(log(X).assign(score=0.0)).drift
+        if has_features:
+            assert detector.detect(log(X).assign(score=log(X)["score"].to_numpy()[::-1])).drift
+        detector.update(log(X), Y)
+
+
+def test_labels_in_another_form_are_not_errors_of_the_model():
+    with pytest.raises(ValueError, match=r"y has \[-1\] where the reference has \[0, 1\]"):
+        fitted().detect(X, 2 * Y - 1)
+    with pytest.raises(ValueError, match="another order"):
+        fitted().detect(X, pd.Series(Y)[::-1])
+    is_late = np.arange(len(Y)) % 3 == 0
+    blank, absent = (np.where(is_late, gap, Y.astype(object)) for gap in ("", None))
+    assert fitted().detect(X, blank) == fitted().detect(X, absent)
+    assert "667 labels are of no class" in fitted().detect(X, np.where(is_late, 7, Y)).reason

@@ -56,6 +56,8 @@ class LoggedPredictions(BaseEstimator):
     @property
     def columns(self) -> list[Hashable]:
         """Every column that is named."""
+        if isinstance(self.proba, list):
+            raise TypeError("proba is one column's name, or a dict from each class to its column.")
         chances = list(self.proba.values()) if isinstance(self.proba, Mapping) else [self.proba]
         return [name for name in (self.prediction, *chances) if name is not None]
 

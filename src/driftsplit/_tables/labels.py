@@ -26,6 +26,10 @@ def class_positions(labels: Sequence[Hashable], classes: np.ndarray) -> np.ndarr
     return np.array([position.get(*pair) for pair in zip(labels, by_text, strict=True)], dtype=int)
 
 
+def _is_blank(label: Hashable) -> bool:
+    return isinstance(label, str) and not label.strip()
+
+
 class Labels:
     """A target column. Gaps in it are an error, unless they are allowed."""
 
@@ -37,10 +41,16 @@ class Labels:
             raise ValueError(f"y has {len(self._table.names)} columns; pass one target column.")
         self._name = self._table.names[0]
         self.codes, self.distinct = self._table.factorize(self._name)
+        if any(map(_is_blank, self.distinct)):
+            is_kept = np.array([not _is_blank(label) for label in self.distinct])
+            self.codes = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)[self.codes]
+            self.distinct = [label for label in self.distinct if not _is_blank(label)]
         self.is_known = self.codes >= 0
         if not (allow_gaps or self.is_known.all()):
             n_missing = np.count_nonzero(~self.is_known)
-            raise ValueError(f"y has {n_missing} missing labels (NaN or None). Drop those rows.")
+            raise ValueError(
+                f"y has {n_missing} missing labels (NaN, None or blank). Drop those rows."
+            )
         if np.inf in self.distinct or -np.inf in self.distinct:
             raise ValueError("y contains infinity. Drop those rows.")
 
@@ -67,7 +77,21 @@ class Labels:
                 f"y has labels such as {self.distinct[:3]}, and none of the reference's, "
                 f"{classes[:10].tolist()}."
             )
+        self._refuse_other_coding(found, classes)
         return np.append(found, -1)[self.codes]
+
+    def _refuse_other_coding(self, found: np.ndarray, classes: np.ndarray) -> None:
+        """A new class is drift. A known one under another name would only look like it."""
+        new = [label for label, k in zip(self.distinct, found, strict=True) if k == len(classes)]
+        spellings = {str(label).strip().casefold() for label in classes.tolist()}
+        is_respelt = any(str(label).strip().casefold() in spellings for label in new)
+        is_replaced = len(classes) == len(found) == 2 and len(new) == 1
+        if is_respelt or is_replaced:
+            raise ValueError(
+                f"y has {np.array(new[:3]).tolist()} where the reference has "
+                f"{classes[:10].tolist()}. Code the labels as the reference's are, with None for "
+                "one that is missing."
+            )
 
     def classes(self) -> np.ndarray:
         """The sorted classes."""

@@ -67,6 +67,7 @@ class Rows:
             if not hasattr(beside[argument], "__len__"):
                 raise TypeError(f"{argument} is one value a row, or the name of a column of X.")
             check_count(count_rows(X), argument, beside[argument])
+            _check_order(X, argument, beside[argument])
         return cls(X, beside)
 
     def __len__(self) -> int:
@@ -119,3 +120,15 @@ class Rows:
             for argument in parts[0].beside
         }
         return replace(parts[0], X=join_tables([part.X for part in parts]), beside=beside)
+
+
+def _check_order(X: TableLike, argument: str, values: ColumnLike) -> None:
+    """Rows pair by position. With the same pandas index in another order, that may not be meant."""
+    own, other = getattr(X, "index", None), getattr(values, "index", None)
+    if own is None or other is None or not (hasattr(own, "equals") and hasattr(other, "equals")):
+        return
+    if not own.equals(other) and own.is_unique and other.is_unique and own.isin(other).all():
+        raise ValueError(
+            f"{argument} has the index of X in another order. Pass {argument}.loc[X.index] to pair "
+            f"them by index, or {argument}.to_numpy() to pair them by position."
+        )

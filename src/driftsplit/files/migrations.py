@@ -241,6 +241,7 @@ def _class_beliefs(old: _State, design_effects: np.ndarray) -> Record:
         with_model=None,
         shares=mixtures["shares"].mean(axis=0),
         known_labels=None,
+        answer_distances=None,
         seed=old["seed"],
     )
 

@@ -5,7 +5,7 @@ Each account implies other labels, so each gives another loss.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -37,6 +37,8 @@ _COST_OF_CHANCE = 0.008
 _CORRELATION_WEIGHT = 0.4
 _TOLERATED_COST = 0.5
 _TOLERATED_SHARE = 0.03
+# With about this few known rows a column, no weighting of them can fit a segment well.
+_ROWS_PER_COLUMN = 5
 # With every margin as it was, there is no selection to make the correlations noisy.
 _LONE_CORRELATION_WEIGHT = 3.0
 # Selected rows are never strange. Each step of this size in strangeness counts e-fold.
@@ -50,6 +52,8 @@ _TOLERATED_MISFIT = 0.03
 # At this strangeness after repair, when nearly every row is still strange, half of all belief
 # goes to no account at all.
 _HOPELESS = 0.44
+# Between these shares of the way to unrelated answers, they go from trusted to damaged.
+_ANSWERS_LOST = (0.2, 0.45)
 
 
 @dataclass
@@ -74,6 +78,21 @@ class Weighing:
     repaired: np.ndarray
     uses_classes: bool
     outside: np.ndarray
+
+    def doubting_answers(self, distance: float, usual: float, unrelated: float) -> Weighing:
+        """Answers that no longer fit their rows are damage, however familiar the rows are.
+
+        The arguments are mean squares between a model's answers and our own: on the batch, on
+        the reference, and on the reference with the answers shuffled.
+        """
+        if unrelated <= 2 * usual:
+            return self
+        lost = (distance - usual) / (unrelated - usual)
+        moved = self.weights[SELECTION] * float(np.interp(lost, _ANSWERS_LOST, (0, 1)))
+        if not moved:
+            return self
+        weights = self.weights | {SELECTION: self.weights[SELECTION] - moved}
+        return replace(self, weights=weights | {DAMAGE: weights.get(DAMAGE, 0) + moved})
 
 
 @dataclass
@@ -181,12 +200,18 @@ class KnownRows:
         after = self.neighbourhood.strangeness(embed(repaired))
 
         to_explain = misfit_cost(damage.surprise) + misfit_cost(damage.decoupling)
-        weight = _CORRELATION_WEIGHT if damage.moved.any() else _LONE_CORRELATION_WEIGHT
-        unexplained = misfit_cost(left.surprise) + weight * misfit_cost(left.decoupling)
-        unexplained = max(unexplained - _COST_OF_CHANCE * len(self.watched), 0)
+        # Gaps and small samples weaken a close correlation a little by chance, but never undo it.
+        decoupling = left.decoupling * (1 - left.retained)
+        if damage.moved.any():
+            unexplained = misfit_cost(left.surprise) + _CORRELATION_WEIGHT * misfit_cost(decoupling)
+            unexplained = max(unexplained - _COST_OF_CHANCE * len(self.watched), 0)
+        else:
+            lost = misfit_cost(decoupling * (1 - left.retained))
+            unexplained = _LONE_CORRELATION_WEIGHT * lost
         imitated = misfit_cost(damage.surprise * np.where(np.isnan(self._unseen), bent, 0))
         unexplained += _COST_OF_IMITATION * imitated / max(to_explain, 1e-12)
         tolerated = _TOLERATED_COST + _TOLERATED_SHARE * to_explain
+        tolerated += min(_ROWS_PER_COLUMN * len(self.watched) / len(self.cells), 1)
         tolerated *= np.exp(-max(before, _LEAST_STRANGENESS) / _STRANGENESS_STEP)
         is_selection = 1 / (1 + (unexplained / tolerated) ** 3)
 

@@ -87,6 +87,8 @@ class ClassBeliefs:
         Real scores are not Gaussian, so the E step's chances are calibrated on the labels.
     known_labels : ndarray
         The classes of the `known` rows, if there is a record of them.
+    answer_distances : (float, float) or None
+        See `Weighing.doubting_answers`.
     """
 
     scores: Scores
@@ -99,6 +101,7 @@ class ClassBeliefs:
     shares: np.ndarray
     known_labels: np.ndarray | None
     seed: int
+    answer_distances: tuple[float, float] | None = None
 
     @classmethod
     def fit(
@@ -143,6 +146,9 @@ class ClassBeliefs:
         beliefs = cls(
             scores, known, labelled, usual, pooled, alone, with_model, shares, labels, seed
         )
+        if outputs is not None:
+            usual_distance = _distance(outputs, chances)
+            beliefs.answer_distances = usual_distance, _distance(outputs, chances[:, ::-1])
         selected = beliefs.chances(probabilities, outputs)
         return beliefs, ReferenceReading(
             probabilities, selected, beliefs.chances(probabilities, None)
@@ -166,6 +172,8 @@ class ClassBeliefs:
         ratios, shares_converged = refit_shares(mean, self.shares)
         class_weights = None if self.known_labels is None else ratios[self.known_labels]
         weighing = self.known.weigh(cells, _axes(mean), class_weights, self.seed)
+        if outputs is not None and self.answer_distances is not None:
+            weighing = weighing.doubting_answers(_distance(outputs, mean), *self.answer_distances)
         wanted = {name for name, weight in weighing.weights.items() if weight >= LEAST_WEIGHT}
 
         converged = np.ones(probabilities.shape[:2], dtype=bool)
@@ -198,6 +206,14 @@ class ClassBeliefs:
 def _terms(pooled: Gaussians, probabilities: np.ndarray) -> list[np.ndarray]:
     membership = -np.logaddexp(0, -gaussian_log_odds(pooled, probabilities))
     return [membership, *score_terms(probabilities)]
+
+
+def _distance(outputs: Outputs, chances: np.ndarray) -> float:
+    """The mean square between the model's chances, or else its decisions, and ours."""
+    theirs = outputs.proba
+    if theirs is None:
+        theirs = outputs.prediction[:, None] == np.arange(len(chances))
+    return float(((theirs - chances.T) ** 2).sum(axis=1).mean())
 
 
 def _axes(chances: np.ndarray) -> np.ndarray:

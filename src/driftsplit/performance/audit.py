@@ -20,7 +20,7 @@ from driftsplit.performance.reference import CONFIDENCE, NORMAL_END, ReferenceSc
 from driftsplit.performance.result import AUDIT, CONFIRMED, OPEN, RULED_OUT, PerformanceResult
 from driftsplit.performance.rows import Estimate, ScoredRows
 from driftsplit.performance.sampling import Design, SampleScore
-from driftsplit.performance.verdict import Judge, build_metrics, pooled
+from driftsplit.performance.verdict import Judge, build_metrics, pooled, with_new_labels
 
 #: With fewer labels, nothing can be said of their noise.
 LEAST_LABELS = 5
@@ -47,7 +47,7 @@ class Audit:
     beliefs: Outcomes
     design: Design
     drawn: np.ndarray
-    n_first: int
+    look: int
     scorers: dict[str, Scorer]
     target: Target
     references: list[ReferenceScore]
@@ -69,8 +69,9 @@ class Audit:
     def more(self, n_labels: int) -> Self:
         """Ask for further rows, which are added to the end of `rows`.
 
-        The intervals and the false-alarm rate hold over all looks together, so later ones are
-        wider than a single audit of as many rows.
+        The intervals and the false-alarm rate hold over all looks together, and each call counts as
+        one. After the first, they are half as wide again as a single audit's of as many rows, so
+        ask for at least twice as many labels as you have.
 
         Parameters
         ----------
@@ -84,6 +85,7 @@ class Audit:
         check_scalar(n_labels, "n_labels", Integral, min_val=1)
         rng = np.random.default_rng([self.seed, len(self.drawn)])
         self.drawn = np.append(self.drawn, self.design.draw(self.drawn, n_labels, rng))
+        self.look += 1
         return self
 
     def judge(self, labels: ColumnLike) -> PerformanceResult:
@@ -113,8 +115,7 @@ class Audit:
             raise ValueError(f"An audit needs at least {LEAST_LABELS} labels, and has {n_labels}.")
         rows, metrics = replace(self.batch, truth=truth), build_metrics(self.scorers, self.target)
         judge = Judge(metrics, self.references, self.alpha, self.min_effect, self.subject)
-        growth = len(self.drawn) / self.n_first
-        samples = [self.design.score(metric, rows, self.beliefs, growth) for metric in metrics]
+        samples = [self.design.score(metric, rows, self.beliefs, self.look) for metric in metrics]
         own = [self._own(i, sample, metrics[i]) for i, sample in enumerate(samples)]
         best = [self._with_history(i, one, samples[i], judge) for i, one in enumerate(own)]
         confirmed = judge.harm([replace(one, pvalue=self._paid(one.pvalue)) for one in own])
@@ -124,7 +125,7 @@ class Audit:
         needed = None
         if harm == OPEN:
             needed = self._labels_needed(judge, best, samples, n_labels)
-        return self._completed(result, needed)
+        return self._completed(with_new_labels(result, truth, self.target), needed)
 
     def _own(self, i: int, sample: SampleScore, metric: Metric) -> Estimate:
         """By this audit's labels alone."""
@@ -159,7 +160,7 @@ class Audit:
             share = forecast.variance / (forecast.variance + variance + 1e-300)
             noise = math.sqrt(share**2 * usual + (1 - share) ** 2 * forecast.noise**2)
             pvalue = min(
-                pvalue, float(ndtr(-fall / (noise + 1e-300))) * sample.growth / _POOLED_SHARE
+                pvalue, float(ndtr(-fall / (noise + 1e-300))) / sample.share / _POOLED_SHARE
             )
         return replace(own, value=value, pvalue=pvalue, fall=fall)
 
@@ -179,7 +180,7 @@ class Audit:
         falls = judge.falls(estimates)
         ends = np.array([sample.value - sample.interval(CONFIDENCE)[0] for sample in samples])
         # Later looks pay for the earlier ones.
-        widths = np.nan_to_num(ends) / judge.units * (1.5 if samples[0].growth <= 1 else 1)
+        widths = np.nan_to_num(ends) / judge.units * (1.5 if self.look == 1 else 1)
         if falls.max() >= self.min_effect:
             shrink = (widths / np.maximum(falls, 1e-9))[falls >= self.min_effect].min()
         else:

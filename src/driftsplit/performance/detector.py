@@ -36,7 +36,7 @@ from driftsplit.performance.result import (
 )
 from driftsplit.performance.rows import KeptRows, ScoredRows
 from driftsplit.performance.sampling import Design
-from driftsplit.performance.verdict import Baseline, Judge
+from driftsplit.performance.verdict import Baseline, Judge, with_new_labels
 from driftsplit.summary import NO_ROWS, RowSample, Summary, every_nth, named_rows, sample_positions
 
 # The scores that are kept of a reference, and of a batch: rows times classes.
@@ -333,17 +333,14 @@ class PerformanceDetector(ModelDetector):
             if kept.labelled.n_seen:
                 unused = f" Its {kept.labelled.n_seen} labels are too few to use."
                 result = replace(result, reason=result.reason + unused)
+        result = with_new_labels(result, kept.answered.rows["truth"], self.target_)
         return replace(result, features=self._moved_columns(self._cells(summary), result.drift))
 
     def _by_all_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
         rows, judge, estimates = self._scored(kept.answered.rows), self._verdicts, []
         for metric, reference in zip(judge.metrics, judge.references, strict=True):
-            design = (
-                0.8
-                if self.min_effect == 0
-                else float(self._capped(reference.design_effect, n_rows))
-            )
-            estimates.append(reference.compare(metric, rows, self.target_, design))
+            design = self._capped(reference.design_effect, n_rows) if self.min_effect else 1
+            estimates.append(reference.compare(metric, rows, self.target_, float(design)))
         from_rows = self._loss_from_rows(kept, judge.falls(estimates))
         return judge.result(estimates, ALL_LABELS, len(rows), judge.harm(estimates), from_rows)
 
@@ -370,6 +367,8 @@ class PerformanceDetector(ModelDetector):
         if not accounts.is_out_of_range:
             return result
         reason = "The batch lies too far from the reference for any estimate to be trusted."
+        if accounts.are_answers_broken:
+            reason = "The model gives every row the same answer, so no estimate can be trusted."
         return replace(
             result,
             drift=True,
@@ -473,7 +472,7 @@ class PerformanceDetector(ModelDetector):
             beliefs=expectation.beliefs,
             design=design,
             drawn=drawn,
-            n_first=len(drawn),
+            look=1,
             scorers=self.baseline_.scorers,
             target=self.target_,
             references=self.baseline_.references,

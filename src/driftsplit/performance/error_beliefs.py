@@ -11,7 +11,6 @@ from sklearn.linear_model import Ridge
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.learners import Forest, grow_trees
 from driftsplit._models.outputs import Outcomes, Outputs
-from driftsplit._stats.ranks import ks_gap
 from driftsplit._tables.batch import Batch, deal_folds
 from driftsplit._tables.schema import Schema
 from driftsplit.gaussian_split.accounts import DAMAGE, MOVED, SELECTION, KnownRows, Weighing
@@ -149,10 +148,6 @@ class ErrorBeliefs:
         expected = self.centres + self.slopes * (_expected(self.models, rows, folds) - self.centres)
         return self._residuals.outcomes(rows.outputs, expected)
 
-    def answer_gap(self, rows: ScoredRows) -> float:
-        """How far the distribution of the model's answers has moved."""
-        return ks_gap(self.usual_answers, np.sort(rows.outputs.prediction))
-
     def read(self, rows: ScoredRows) -> tuple[dict[str, Outcomes], Weighing | None]:
         """The outcomes under each account that has weight."""
         outcomes = {SELECTION: self.as_they_came(rows)}
@@ -160,6 +155,9 @@ class ErrorBeliefs:
             return outcomes, None
         answers = self._residuals.inputs(rows.outputs)
         weighing = self.known.weigh(rows.cells, answers, None, self.seed)
+        distance = float(np.mean((self.imitator(rows.cells) - answers[:, 0]) ** 2))
+        unrelated = 2 * self.usual_answers.var() / self._residuals.scale.unit**2
+        weighing = weighing.doubting_answers(distance, self.usual_distance, unrelated)
         if weighing.selected is not rows.cells:
             outcomes[SELECTION] = self._as_repaired(rows, weighing.selected, self.imitator)
         if weighing.weights.get(DAMAGE, 0) >= LEAST_WEIGHT:

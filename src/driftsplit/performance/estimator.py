@@ -63,7 +63,7 @@ class ScoreEstimator:
     def expect(self, baseline: Baseline, rows: ScoredRows, n_batch: int) -> Expectation:
         """The scores of a batch of `n_batch` rows, of which these are a sample."""
         accounts, estimates, others = self._without_labels(baseline, rows, n_batch)
-        if not self.memory.records:
+        if not self.memory.records or accounts.are_answers_broken:
             return Expectation(accounts, estimates, None, accounts.blended())
         guesses, expected = self.memory.guesses(rows, baseline.metrics, others)
         weights = self.memory.weights(baseline.references)

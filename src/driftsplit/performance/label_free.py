@@ -54,6 +54,8 @@ class Accounts:
         Whether the selection's outcomes rest on the model's answers.
     doubt : float
         From 0 to 1: how likely it is that more has changed than any of them shows.
+    are_answers_broken : bool
+        Whether the model's answers have stuck at one value, with no columns to say why.
     """
 
     outcomes: dict[str, Outcomes]
@@ -61,10 +63,12 @@ class Accounts:
     knows_model: bool
     doubt: float
     outside: float = 0.0
+    are_answers_broken: bool = False
 
     @property
     def is_out_of_range(self) -> bool:
-        return self.weights.get(OUT_OF_RANGE, 0) > 0.5 or self.outside > 5 * OUTSIDE_LIMIT
+        is_far = self.weights.get(OUT_OF_RANGE, 0) > 0.5 or self.outside > 5 * OUTSIDE_LIMIT
+        return is_far or self.are_answers_broken
 
     @property
     def likeliest(self) -> str:
@@ -153,18 +157,23 @@ class LabelFree:
         """Weigh the accounts of a batch."""
         beliefs = self.beliefs
         if isinstance(beliefs, AnswerBeliefs):
-            return _by_answers(beliefs, rows)
+            believed = Outcomes.of_classes(beliefs.residuals.chances(rows.outputs))
+            return _by_answers(
+                believed, beliefs.usual, beliefs.residuals.inputs(rows.outputs)[:, 0]
+            )
         if isinstance(beliefs, ErrorBeliefs):
             outcomes, weighing = beliefs.read(rows)
             if weighing is None:
-                gap = beliefs.answer_gap(rows)
-                return Accounts(outcomes, {SELECTION: 1.0}, True, _doubt(gap, len(rows)))
+                return _by_answers(
+                    outcomes[SELECTION], beliefs.usual_answers, rows.outputs.prediction
+                )
             knows_model = True
         else:
             reading = beliefs.read(rows.cells, rows.outputs)
             outcomes = {name: _pooled(chances) for name, chances in reading.chances.items()}
             weighing, knows_model = reading.weighing, reading.knows_model(SELECTION)
-        doubt, outside = 1 - weighing.weights[SELECTION], float(weighing.outside.sum())
+        outside = float(weighing.outside.sum())
+        doubt = max(1 - weighing.weights[SELECTION], min(outside / OUTSIDE_LIMIT, 1))
         return Accounts(outcomes, weighing.weights, knows_model, doubt, outside)
 
     def losses(
@@ -247,9 +256,8 @@ def _doubt(gap: float, n_rows: int) -> float:
     return float(beyond_chance**2 / (beyond_chance**2 + _TELLING_GAP**2))
 
 
-def _by_answers(beliefs: AnswerBeliefs, rows: ScoredRows) -> Accounts:
+def _by_answers(outcomes: Outcomes, usual: np.ndarray, answers: np.ndarray) -> Accounts:
     """With no columns to tell them apart, a selection is believed and the rest only doubted."""
-    chances = beliefs.residuals.chances(rows.outputs)
-    gap = ks_gap(beliefs.usual, np.sort(beliefs.residuals.inputs(rows.outputs)[:, 0]))
-    outcomes = {SELECTION: Outcomes.of_classes(chances)}
-    return Accounts(outcomes, {SELECTION: 1.0}, True, _doubt(gap, len(rows)))
+    doubt = _doubt(ks_gap(usual, np.sort(answers)), len(answers))
+    is_stuck = not np.ptp(answers) and np.mean(usual == answers[0]) ** len(answers) < 1e-6
+    return Accounts({SELECTION: outcomes}, {SELECTION: 1.0}, True, doubt, 0.0, bool(is_stuck))

@@ -84,9 +84,7 @@ class Design:
             drawn = ends.searchsorted(np.arange(n_more) + rng.random()).clip(max=len(free) - 1)
         return np.sort(free[np.unique(drawn)])
 
-    def score(
-        self, metric: Metric, rows: ScoredRows, beliefs: Outcomes, growth: float
-    ) -> SampleScore:
+    def score(self, metric: Metric, rows: ScoredRows, beliefs: Outcomes, look: int) -> SampleScore:
         """A metric from rows of which the drawn ones have their labels."""
         is_known = ~np.isnan(rows.truth)
         known = self.order[is_known[self.order]]
@@ -95,7 +93,7 @@ class Design:
         total = others[known] @ weight[known]
         stands_for = others[known] * weight[~is_known].sum() / max(total, 1e-300)
         return SampleScore.measure(
-            metric, rows, beliefs, known, stands_for, others[~is_known], growth
+            metric, rows, beliefs, known, stands_for, others[~is_known], look
         )
 
 
@@ -117,8 +115,8 @@ class SampleScore:
     ----------
     worst, best : float
         How far one more row could move it down or up.
-    growth : float
-        The number of labels, over that of the first look.
+    look : int
+        How many times rows have been drawn.
     """
 
     value: float
@@ -126,7 +124,7 @@ class SampleScore:
     worst: float
     best: float
     n_labels: int
-    growth: float
+    look: int
 
     @classmethod
     def measure(
@@ -137,7 +135,7 @@ class SampleScore:
         known: np.ndarray,
         stands_for: np.ndarray,
         would_stand_for: Numeric,
-        growth: float,
+        look: int,
     ) -> SampleScore:
         """The score under the beliefs, plus the residuals of the `known` rows.
 
@@ -158,19 +156,18 @@ class SampleScore:
             possible = surprises[~is_known, :-1] * np.reshape(would_stand_for, (-1, 1))
             worst = float(np.quantile(possible.min(axis=1), 0.2))
             best = float(np.quantile(possible.max(axis=1), 0.8))
-        return cls(value + float(moves.sum()), float(variance), worst, best, len(known), growth)
+        return cls(value + float(moves.sum()), float(variance), worst, best, len(known), look)
 
-    def _end(self, miss: float) -> float:
-        """The standard errors that are passed with this chance on one side, at any look."""
-        if self.growth <= 1:
-            return float(-stdtrit(max(self.n_labels - 1, 1), _FIRST_LOOK * miss))
-        # Robbins's mixture bound, which holds for all later looks together.
-        spread, level = 4 * self.growth, 2 * (1 - _FIRST_LOOK) * miss
-        return float(np.sqrt((1 + 1 / spread) * np.log((1 + spread) / level**2)))
+    @property
+    def share(self) -> float:
+        """This look's part of each error rate. The parts of all looks add up to 1."""
+        if self.look == 1:
+            return _FIRST_LOOK
+        return (1 - _FIRST_LOOK) / (self.look * (self.look - 1))
 
     def interval(self, confidence: float) -> tuple[float, float]:
         """Its ends hold at all looks together."""
-        z = self._end((1 - confidence) / 2)
+        z = -float(stdtrit(max(self.n_labels - 1, 1), self.share * (1 - confidence) / 2))
         return (
             self.value + padded_end(self.variance, _EXTRA_ROW * self.worst, -z),
             self.value + padded_end(self.variance, _EXTRA_ROW * self.best, z),
@@ -180,17 +177,29 @@ class SampleScore:
         """The chance, at any look, of a score so far below the reference's with no drift."""
         variance = self.variance + (_EXTRA_ROW * self.best) ** 2
         z = (reference - self.value) / np.sqrt(variance + other_variance + 1e-300)
-        if self.growth <= 1:
-            return min(float(stdtr(max(self.n_labels - 1, 1), -z)) / _FIRST_LOOK, 1.0)
-        spread = 4 * self.growth
-        level = np.sqrt(1 + spread) * np.exp(-(max(z, 0) ** 2) / 2 / (1 + 1 / spread))
-        return min(float(level) / (2 * (1 - _FIRST_LOOK)), 1.0)
+        return min(float(stdtr(max(self.n_labels - 1, 1), -z)) / self.share, 1.0)
+
+
+def _tempered(rows: ScoredRows, beliefs: Outcomes, known: np.ndarray) -> Outcomes:
+    """Among rows with one prediction, keep what the labels bear out of the beliefs' variety."""
+    prediction, n_classes = rows.outputs.prediction.astype(int), beliefs.chances.shape[1]
+    observed = rows.truth[known, None] == np.arange(n_classes)
+    variety = _less_group_means(beliefs.chances, prediction)
+    believed = _less_group_means(beliefs.chances[known], prediction[known])
+    kept = (believed * observed).sum() / ((believed**2).sum() + 1e-12)
+    return Outcomes(beliefs.values, beliefs.chances - (1 - np.clip(kept, 0, 1)) * variety)
+
+
+def _less_group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.column_stack([np.bincount(groups, column) for column in values.T])
+    return values - sums[groups] / np.bincount(groups)[groups, None]
 
 
 def _mended(rows: ScoredRows, beliefs: Outcomes, known: np.ndarray, counts: np.ndarray) -> Outcomes:
     """Class beliefs that agree with the labels in the large, where a metric is near to linear."""
     if beliefs.values.dtype.kind == "f":
         return beliefs
+    beliefs = _tempered(rows, beliefs, known)
     cells, nearest = outcome_cells(rows, beliefs)
     counts, n_cells = counts / counts.mean(), cells.max() + 1
     seen = np.bincount(cells[known, nearest[known]], counts, n_cells)

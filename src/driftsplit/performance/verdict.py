@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -167,6 +167,17 @@ class Judge:
                 "retraining can win back, and the rest from harder rows."
             )
         return reason
+
+
+def with_new_labels(
+    result: PerformanceResult, truth: np.ndarray, target: Target
+) -> PerformanceResult:
+    """Say so if labels are of no known class, which may be a mistake rather than drift."""
+    count = 0 if target.classes is None else np.count_nonzero(truth == len(target.classes))
+    if not count:
+        return result
+    note = f" {count:,} labels are of no class that the reference has, and count as errors."
+    return replace(result, reason=result.reason + note)
 
 
 def pooled(own: Estimate, own_variance: float, prior: float, prior_variance: float) -> float:

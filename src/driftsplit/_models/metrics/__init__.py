@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring, get_scorer
 
 from driftsplit._models.metrics.base import Metric
 from driftsplit._models.metrics.confusion import CONFUSION_METRICS, ConfusionMetric
@@ -38,7 +38,7 @@ def name_scorers(scoring: Scoring) -> dict[str, Scorer]:
     if not named:
         raise ValueError("scoring is empty.")
     for scorer in named.values():
-        get_scorer(scorer)  # Refuses an unknown name, and a metric that is not a scorer.
+        check_scoring(scoring=scorer)  # Refuses an unknown name, and a metric that is not a scorer.
     return named
 
 
@@ -61,4 +61,6 @@ def build_metric(name: str, scorer: Scorer, classes: np.ndarray | None) -> Metri
     found = get_scorer(scorer)
     if classes is None and is_for_classes(found):
         raise ValueError(f"{name} is a metric for classes, and y is a quantity.")
+    if classes is not None and classes.dtype.kind in "UO" and is_for_classes(found) is False:
+        raise ValueError(f"{name} is a metric for a quantity, and y has classes.")
     return ScorerMetric(name, found, classes)

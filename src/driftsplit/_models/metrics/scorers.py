@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import accuracy_score, r2_score
 
 from driftsplit._models.metrics.base import Metric
 from driftsplit._models.outputs import Outcomes, Outputs
@@ -40,6 +41,10 @@ class _Answers:
 
     def predict_proba(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.outputs.scores)[rows]
+
+    def score(self, rows: np.ndarray, y: np.ndarray, **weights: np.ndarray) -> float:
+        usual = r2_score if self.classes_ is None else accuracy_score
+        return usual(y, self.predict(rows), **weights)
 
 
 def _labels(values: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
