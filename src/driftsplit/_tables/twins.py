@@ -38,6 +38,7 @@ _LEAST_TWIN_SHARE = 0.25
 # Runs are measured on blocks of a fortieth of the rows, within these bounds.
 _BLOCK_LENGTHS = (5, 200)
 _ROWS_MEASURED = 8000
+_LEVELS_FOLLOWED = 10
 # Short blocks miss the tail of the dependence, and their estimate is noisy.
 _RUN_MARGIN = 1.6
 _RUNS_IN_A_BATCH = 6
@@ -220,12 +221,27 @@ def _group_effects(reference: Batch, groups: np.ndarray) -> np.ndarray:
     return (sums.astype(float) ** 2).sum(axis=0) / len(groups)
 
 
+def _most_lasting(codes: np.ndarray) -> np.ndarray:
+    """Values for the common levels under which a row is most like the next."""
+    rank = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    slots = rank.clip(max=_LEVELS_FOLLOWED - 1)[codes]
+    n_slots = slots.max() + 1
+    steps = np.bincount(slots[:-1] * n_slots + slots[1:], minlength=n_slots**2).reshape(n_slots, -1)
+    steps = steps + steps.T
+    totals = steps.sum(axis=0) + 1e-9
+    excess = steps - np.outer(totals, totals) / totals.sum()
+    values = np.linalg.eigh(excess / np.sqrt(np.outer(totals, totals)))[1][:, -1]
+    return (values / np.sqrt(totals))[slots]
+
+
 def _run_effects(reference: Batch) -> np.ndarray:
     """The variance of the means of runs of rows, over that of independent rows.
 
     It compares each run with the next, so a table that is merely sorted shows none.
     """
-    signals = _signals(reference.numbers[:_ROWS_MEASURED], reference.codes[:_ROWS_MEASURED])
+    codes = reference.codes[:_ROWS_MEASURED]
+    numbers = np.column_stack([reference.numbers[:_ROWS_MEASURED], *map(_most_lasting, codes.T)])
+    signals = _signals(numbers, codes[:, :0])
     length = int(np.clip(len(signals) // 40, *_BLOCK_LENGTHS))
     n_blocks = len(signals) // length
     blocks = signals[: n_blocks * length].reshape(n_blocks, length, -1)

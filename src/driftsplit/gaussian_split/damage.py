@@ -177,10 +177,13 @@ def retained_signal(
     blamed one at a time, and only on clear evidence, so that most keep r = 1. A column
     whose margin `moved` is already suspect, and needs less of it.
     """
+    # Partners that go together give the same evidence several times over.
+    overlap = np.eye(len(before)) + before
     before = before / noise
+    repeats = ((before @ overlap) * before).sum(axis=1) / ((before**2).sum(axis=1) + 1e-9)
     products, squares = before * after / noise, before**2
     retained = np.ones(len(before))
-    needed = np.where(moved, 2, _STANDARD_ERRORS) ** 2
+    needed = np.where(moved, 2, _STANDARD_ERRORS) ** 2 * np.sqrt(repeats.clip(min=1))
     for _ in range(3 * len(before)):
         weight = squares @ retained**2 + 1e-9
         best = products @ retained / weight

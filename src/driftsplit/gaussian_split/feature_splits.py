@@ -16,7 +16,6 @@ from driftsplit.gaussian_split.mixture import fit_mixtures, m_step
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
 from driftsplit.gaussian_split.vote import PAPER_SHARE, Settings, Thresholds, Vote
 from driftsplit.result import FeatureResult
-from driftsplit.summary import sample_positions
 
 # In deviations: about half a bin, so that a component cannot collapse onto one tied value.
 _FLOOR = 0.08
@@ -119,8 +118,7 @@ class FeatureSplits:
     ) -> FeatureSplits | None:
         """None if no feature's weighted densities cross."""
         rng = np.random.default_rng(settings.seed)
-        rows = sample_positions(len(batch), _REFERENCE_ROWS, settings.seed)
-        encoder = RowEncoder.learn(schema, batch)
+        encoder, rows = RowEncoder.learn_apart(schema, batch, _REFERENCE_ROWS, settings.seed)
         cells, y = encoder.cells(batch, rows), y[rows]
         targets = np.resize(
             [1] if len(classes) == 2 else np.arange(len(classes)), settings.n_splits
