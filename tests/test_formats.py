@@ -1,6 +1,7 @@
-"""Files in format 1 open in every release. Never write them again: add a migration instead.
+"""Files of every format open in every release. Never write them again: add a migration instead.
 
-Each holds a detector, a batch with its labels, and the result that it gave when it was saved.
+Each holds a detector, a batch with its labels, and the result that it gave when it was saved. The
+verdict must stay. The statistic may follow a better method.
 """
 
 from pathlib import Path
@@ -32,6 +33,23 @@ def test_a_history_and_a_monitor():
     saved = ds.load(FILES["KSDetector"])
     assert saved["history"].headline() == saved["headline"]
     assert ds.detect(saved["pipeline"], saved["X"]).statistic == saved["result"].statistic
+
+
+def test_an_old_detector_says_what_it_cannot_do():
+    saved = ds.load(FILES["PerformanceDetector"])
+    with pytest.raises(ValueError, match="fit it again"):
+        saved["detector"].detect(saved["X"])
+
+
+def test_format_2():
+    saved = ds.load(Path(__file__).with_name("format_2") / "all.skops")
+    X, y, detectors, audit = (saved[key] for key in ("X", "y", "detectors", "audit"))
+    assert {name: one.detect(X, y).drift for name, one in detectors.items()} == saved["drift"]
+    assert detectors["performance"].detect(X).source == "late labels"
+    assert detectors["regression"].detect(X).source == "no labels"
+    assert audit.judge(y[audit.rows]).harm == saved["harm"]
+    assert saved["history"].headline() == saved["headline"]
+    assert len(saved["stream"].update(X)) == 1
 
 
 def test_every_detector_has_a_file():
