@@ -197,6 +197,12 @@ def test_labels_in_another_form_are_not_errors_of_the_model():
         fitted().detect(X, 2 * Y - 1)
     with pytest.raises(ValueError, match="another order"):
         fitted().detect(X, pd.Series(Y)[::-1])
+    with pytest.raises(ValueError, match="None for one that is missing"):
+        fitted().detect(X, np.where(X["active"], Y, -1))
+    audit = fitted().audit(X)
+    assert audit.judge(pd.Series(Y).iloc[audit.rows]) == audit.judge(Y[audit.rows])
+    with pytest.raises(ValueError, match="another order"):
+        audit.judge(pd.Series(Y).iloc[audit.rows[::-1]])
     is_late = np.arange(len(Y)) % 3 == 0
     blank, absent = (np.where(is_late, gap, Y.astype(object)) for gap in ("", None))
     assert fitted().detect(X, blank) == fitted().detect(X, absent)

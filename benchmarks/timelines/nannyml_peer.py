@@ -9,6 +9,7 @@ import pandas as pd
 
 job = json.load(sys.stdin)
 rows = pd.read_parquet(job["file"])
+rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), object))
 reference, windows = rows[: job["n_reference"]], rows[job["n_reference"] :].reset_index(drop=True)
 common = {"y_pred": "prediction", "y_true": "target", "chunk_size": job["size"]}
 if job["classes"]:

@@ -15,6 +15,7 @@ from driftsplit._typing import ColumnLike
 #: Whole numbers with more distinct values than this are counts, not classes.
 MOST_CLASSES = 200
 _LEAST_ROWS_TO_GUESS = 50
+_GAP_MARKS = {"-1", "-1.0", "?", "n/a", "na", "nan", "none", "null"}
 
 
 def class_positions(labels: Sequence[Hashable], classes: np.ndarray) -> np.ndarray:
@@ -81,12 +82,16 @@ class Labels:
         return np.append(found, -1)[self.codes]
 
     def _refuse_other_coding(self, found: np.ndarray, classes: np.ndarray) -> None:
-        """A new class is drift. A known one under another name would only look like it."""
+        """A new class is drift. A known one under another name, or a gap, only looks like it."""
         new = [label for label, k in zip(self.distinct, found, strict=True) if k == len(classes)]
-        spellings = {str(label).strip().casefold() for label in classes.tolist()}
+        spellings = {str(label).strip().casefold() for label in classes.tolist()} | _GAP_MARKS
         is_respelt = any(str(label).strip().casefold() in spellings for label in new)
         is_replaced = len(classes) == len(found) == 2 and len(new) == 1
-        if is_respelt or is_replaced:
+        is_shifted = False
+        if new and len(found) == len(classes) and classes.dtype.kind in "iuf":
+            codes = np.sort(np.array(self.distinct))
+            is_shifted = codes.dtype.kind in "iuf" and not np.ptp(codes - classes)
+        if is_respelt or is_replaced or is_shifted:
             raise ValueError(
                 f"y has {np.array(new[:3]).tolist()} where the reference has "
                 f"{classes[:10].tolist()}. Code the labels as the reference's are, with None for "

@@ -67,7 +67,8 @@ class Rows:
             if not hasattr(beside[argument], "__len__"):
                 raise TypeError(f"{argument} is one value a row, or the name of a column of X.")
             check_count(count_rows(X), argument, beside[argument])
-            _check_order(X, argument, beside[argument])
+            if pandas_index(beside[argument]) is not None:
+                check_order(pandas_index(X), argument, beside[argument])
         return cls(X, beside)
 
     def __len__(self) -> int:
@@ -122,13 +123,24 @@ class Rows:
         return replace(parts[0], X=join_tables([part.X for part in parts]), beside=beside)
 
 
-def _check_order(X: TableLike, argument: str, values: ColumnLike) -> None:
+def pandas_index(values: object) -> np.ndarray | None:
+    """The index of a pandas frame or series."""
+    index = getattr(values, "index", None)
+    return index.to_numpy() if index is not None and hasattr(index, "to_numpy") else None
+
+
+def check_order(own: np.ndarray | None, argument: str, values: ColumnLike) -> None:
     """Rows pair by position. With the same pandas index in another order, that may not be meant."""
-    own, other = getattr(X, "index", None), getattr(values, "index", None)
-    if own is None or other is None or not (hasattr(own, "equals") and hasattr(other, "equals")):
+    other = pandas_index(values)
+    if own is None or other is None:
         return
-    if not own.equals(other) and own.is_unique and other.is_unique and own.isin(other).all():
+    if own.dtype.kind == "U":
+        other = np.array(list(map(str, other)))
+    if np.array_equal(own, other):
+        return
+    names = set(own.tolist())
+    if len(names) == len(own) and names == set(other.tolist()):
         raise ValueError(
-            f"{argument} has the index of X in another order. Pass {argument}.loc[X.index] to pair "
-            f"them by index, or {argument}.to_numpy() to pair them by position."
+            f"{argument} has its rows' index in another order. Put it in their order with .loc to "
+            "pair them by index, or use .to_numpy() to pair them by position."
         )

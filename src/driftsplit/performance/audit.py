@@ -14,6 +14,7 @@ from sklearn.utils import check_scalar
 from driftsplit._models.metrics import Metric, Scorer
 from driftsplit._models.outputs import Outcomes, Target
 from driftsplit._tables.containers import count_rows
+from driftsplit._tables.rows import check_order
 from driftsplit._typing import ColumnLike
 from driftsplit.performance.memory import Forecast
 from driftsplit.performance.reference import CONFIDENCE, NORMAL_END, ReferenceScore
@@ -44,6 +45,7 @@ class Audit:
 
     batch: ScoredRows
     positions: np.ndarray
+    index: np.ndarray | None
     beliefs: Outcomes
     design: Design
     drawn: np.ndarray
@@ -70,8 +72,8 @@ class Audit:
         """Ask for further rows, which are added to the end of `rows`.
 
         The intervals and the false-alarm rate hold over all looks together, and each call counts as
-        one. After the first, they are half as wide again as a single audit's of as many rows, so
-        ask for at least twice as many labels as you have.
+        one. After the first, they are about half as wide again as a single audit's of as many
+        rows, so ask for at least as many labels again as you have.
 
         Parameters
         ----------
@@ -108,6 +110,8 @@ class Audit:
                 f"The audit has {len(self.drawn)} rows, but there are {count_rows(labels)} labels. "
                 "Pass one for each of audit.rows, with None where it could not be had."
             )
+        if self.index is not None:
+            check_order(self.index[self.drawn], "labels", labels)
         truth = np.full(len(self.batch), np.nan)
         truth[self.drawn] = self.target.truth(labels, allow_gaps=True)
         n_labels = int(np.count_nonzero(~np.isnan(truth)))

@@ -18,7 +18,7 @@ from driftsplit._stats.marginals import Marginals
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.labels import MOST_CLASSES, class_positions
 from driftsplit._tables.partitions import partition, reference_rows
-from driftsplit._tables.rows import Rows
+from driftsplit._tables.rows import Rows, pandas_index
 from driftsplit._tables.table import Table
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
@@ -369,6 +369,7 @@ class PerformanceDetector(ModelDetector):
         reason = "The batch lies too far from the reference for any estimate to be trusted."
         if accounts.are_answers_broken:
             reason = "The model gives every row the same answer, so no estimate can be trusted."
+            result = result.without_estimates()
         return replace(
             result,
             drift=True,
@@ -466,9 +467,11 @@ class PerformanceDetector(ModelDetector):
         # Each batch gets draws of its own, or the same places in every window would be chosen.
         seed = int(np.random.default_rng([self.seed_, _checksum(rows)]).integers(2**31))
         drawn = design.draw(np.empty(0, dtype=int), n_labels, np.random.default_rng(seed))
+        index = pandas_index(X)
         return Audit(
             batch=replace(rows, cells=rows.cells[:, :0].copy()),
             positions=found.positions,
+            index=None if index is None else np.array(list(map(str, index[found.positions]))),
             beliefs=expectation.beliefs,
             design=design,
             drawn=drawn,

@@ -28,6 +28,8 @@ _UNSEEN_CHANGE = 0.2
 _METHOD_ERROR = 0.4
 # Even for a selection, the beliefs miss about this share of the change.
 _SELECTION_ERROR = 0.15
+# The beliefs are calibrated on the reference's labels, and take on this much of their noise.
+_LEARNT_NOISE = 0.35
 # In a table whose columns wander of themselves, most of what looks like damage is more wandering.
 # There it counts half, and for no more than this many of one row's deviations.
 _MOST_WANDERING_LOSS = 0.1
@@ -208,6 +210,7 @@ class LabelFree:
             loss *= 1 - accounts.doubt / 2
         between = sum(accounts.weights[name] * (one - loss) ** 2 for name, one in losses.items())
         noise = self.yardsticks[i].deviation * np.sqrt(1 / len(rows) + 1 / self.n_rows)
+        noise = np.hypot(noise, _LEARNT_NOISE * reference.noise(self.n_rows))
         # The batch's own labels would be noisy too.
         variance = reference.noise(n_batch, reference.design_effect) ** 2 + noise**2 + between
         variance += (_SELECTION_ERROR * loss) ** 2

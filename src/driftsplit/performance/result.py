@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from driftsplit.result import DriftResult, FrozenMap
 
@@ -90,6 +92,21 @@ class PerformanceResult(DriftResult):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "scores", FrozenMap(self.scores))
+
+    def without_estimates(self) -> Self:
+        """Withdraw every figure, where none means anything.
+
+        Returns
+        -------
+        PerformanceResult
+            With NaN for each value, and intervals that have no ends.
+        """
+        anywhere = -math.inf, math.inf
+        scores = {
+            name: replace(score, value=math.nan, interval=anywhere)
+            for name, score in self.scores.items()
+        }
+        return replace(self, scores=scores, estimated_loss=math.nan, loss_interval=anywhere)
 
     def _details(self) -> list[str]:
         lines = []
