@@ -7,6 +7,8 @@ import time
 import nannyml
 import pandas as pd
 
+# NannyML cannot take the text type of pandas 3.
+pd.set_option("future.infer_string", False)
 job = json.load(sys.stdin)
 rows = pd.read_parquet(job["file"])
 rows = rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), object))
