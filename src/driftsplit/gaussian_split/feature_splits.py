@@ -119,6 +119,7 @@ class FeatureSplits:
         """None if no feature's weighted densities cross."""
         rng = np.random.default_rng(settings.seed)
         encoder, rows = RowEncoder.learn_apart(schema, batch, _REFERENCE_ROWS, settings.seed)
+        rows = np.sort(rows)
         cells, y = encoder.cells(batch, rows), y[rows]
         targets = np.resize(
             [1] if len(classes) == 2 else np.arange(len(classes)), settings.n_splits

@@ -18,6 +18,7 @@ from driftsplit.performance.rows import Estimate, ScoredRows
 MOST_ROWS = 8000
 #: In labelled rows. The track record chooses among them.
 HALF_LIVES = (40.0, 160.0, 640.0, 2500.0)
+_N_MEMORIES = 2 * len(HALF_LIVES)
 #: Fewer new labels than this wait for more, since they could not tell a good guess from a bad.
 LEAST_LESSON = 25
 _RECORDS_KEPT = 40
@@ -27,6 +28,12 @@ _RECORD_HALF_LIFE = 6.0
 _SHARPNESS = 1.6
 # The metrics rise and fall together, so each takes this share of its record from all of them.
 _SHARED = 0.15
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
+    """One guess that is far out moves it little."""
+    order = np.argsort(values)
+    return float(np.interp(0.5, weights[order].cumsum() - weights[order] / 2, values[order]))
 
 
 @dataclass
@@ -93,7 +100,11 @@ class Memory:
     def guesses(
         self, rows: ScoredRows, metrics: list[Metric], others: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each metric by each memory, followed by the `others`; and each memory's residuals."""
+        """Each metric's guesses, and each memory's residuals.
+
+        The memories come first, then the `others`: the label-free estimate, and no change. Last
+        is the label-free estimate, moved by as much as it was out at the latest update.
+        """
         if self.model is None or self.offsets is None:
             raise RuntimeError("The memory has not learnt its rows yet.")
         expected = self.model.expected(rows)
@@ -101,14 +112,18 @@ class Memory:
         values = [
             [metric(rows.outputs, one, rows.weight) for one in outcomes] for metric in metrics
         ]
-        guesses = np.column_stack([np.array(values) + self.offsets[:, None], others])
+        last_error = np.zeros(len(metrics))
+        for record in self.records:
+            error = record.truth - record.guesses[:, _N_MEMORIES]
+            last_error = np.where(np.isnan(error), last_error, error)
+        remembered = np.array(values) + self.offsets[:, None]
+        guesses = np.column_stack([remembered, others, others[:, 0] + last_error])
         return np.where(np.isfinite(guesses), guesses, others[:, -1:]), expected
 
     def weights(self, references: list[ReferenceScore]) -> np.ndarray:
         """For each metric, the weight of each guess: more for those that have erred less."""
-        # The two guesses that use no late label start with as much weight as all the others.
-        n_memories = 2 * len(HALF_LIVES)
-        prior = np.log(np.append(np.full(n_memories, 1 / n_memories), [0.5, 0.5]))
+        # The two guesses that use no late label start with as much weight as all the memories.
+        prior = np.log(np.append(np.full(_N_MEMORIES, 1 / _N_MEMORIES), [0.5, 0.5, 0.25]))
         if not self.records:
             return np.tile(softmax(prior), (len(references), 1))
         recency = self._recency()
@@ -134,7 +149,7 @@ class Memory:
         n_batch: int,
     ) -> Forecast:
         """The ith metric, from its guesses and their weights."""
-        value = float(weights @ guesses)
+        value = _weighted_median(guesses, weights)
         own_noise = reference.variance / n_batch
         disagreement = float(weights @ (guesses - value) ** 2)
         errors = np.array([(one.blend[i] - one.truth[i]) ** 2 for one in self.records])
@@ -143,8 +158,11 @@ class Memory:
         worth = self._recency() * np.isfinite(errors)
         excess = np.nan_to_num(errors - noises)
         drift_variance = max(worth @ excess / (worth.sum() + 1e-9), 0)
-        n_learnt = 1 / (weights[:-2] @ np.tile(1 / self._rows_worth(), 2) + 1e-12)
-        noise = reference.noise(n_learnt)
+        # The memories share their rows, so their standard errors add.
+        worths = np.tile(self._rows_worth(), 2)
+        n_learnt = 1 / ((weights[:_N_MEMORIES] @ worths**-0.5) ** 2 + 1e-12)
+        latest_noise = weights[-1] * np.sqrt(self.records[-1].variance[i])
+        noise = float(np.hypot(reference.noise(n_learnt), latest_noise))
         variance = own_noise + max(
             drift_variance + 0.5 * disagreement, reference.variance / n_learnt
         )
@@ -176,7 +194,7 @@ class Memory:
             self if self.model is not None else self._refitted(metrics, residuals, encoder, seed)
         )
         guesses = memory.guesses(lesson, metrics, others)[0]
-        blend = (memory.weights(references) * guesses).sum(axis=1)
+        blend = np.array(list(map(_weighted_median, guesses, memory.weights(references))))
         truth, variance = np.full(len(metrics), np.nan), np.zeros(len(metrics))
         for i, metric in enumerate(metrics):
             try:
