@@ -70,6 +70,8 @@ class Weighing:
         Whether the selection is one of classes.
     outside : ndarray of shape (width,)
         Each column's importance, times its excess of values that are far out, blank or new.
+    lost_answers : float
+        The part of the damage's weight that is due to the model's answers alone.
     """
 
     weights: dict[str, float]
@@ -78,6 +80,7 @@ class Weighing:
     repaired: np.ndarray
     uses_classes: bool
     outside: np.ndarray
+    lost_answers: float = 0.0
 
     def doubting_answers(self, distance: float, usual: float, unrelated: float) -> Weighing:
         """Answers that no longer fit their rows are damage, however familiar the rows are.
@@ -92,7 +95,8 @@ class Weighing:
         if not moved:
             return self
         weights = self.weights | {SELECTION: self.weights[SELECTION] - moved}
-        return replace(self, weights=weights | {DAMAGE: weights.get(DAMAGE, 0) + moved})
+        weights[DAMAGE] = weights.get(DAMAGE, 0) + moved
+        return replace(self, weights=weights, lost_answers=moved)
 
 
 @dataclass

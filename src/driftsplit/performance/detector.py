@@ -367,7 +367,7 @@ class PerformanceDetector(ModelDetector):
         if not accounts.is_out_of_range:
             return result
         reason = "The batch lies too far from the reference for any estimate to be trusted."
-        if accounts.are_answers_broken:
+        if accounts.are_answers_stuck:
             reason = "The model gives every row the same answer, so no estimate can be trusted."
             result = result.without_estimates()
         return replace(

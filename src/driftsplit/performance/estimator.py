@@ -63,7 +63,8 @@ class ScoreEstimator:
     def expect(self, baseline: Baseline, rows: ScoredRows, n_batch: int) -> Expectation:
         """The scores of a batch of `n_batch` rows, of which these are a sample."""
         accounts, estimates, others = self._without_labels(baseline, rows, n_batch)
-        if not self.memory.records or accounts.are_answers_broken:
+        # The memory knows nothing of answers that are not the model's.
+        if not (self.memory.records and accounts.do_answers_fit):
             return Expectation(accounts, estimates, None, accounts.blended())
         guesses, expected = self.memory.guesses(rows, baseline.metrics, others)
         weights = self.memory.weights(baseline.references)

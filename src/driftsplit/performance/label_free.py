@@ -56,8 +56,10 @@ class Accounts:
         Whether the selection's outcomes rest on the model's answers.
     doubt : float
         From 0 to 1: how likely it is that more has changed than any of them shows.
-    are_answers_broken : bool
+    are_answers_stuck : bool
         Whether the model's answers have stuck at one value, with no columns to say why.
+    do_answers_fit : bool
+        False if they have stuck, or no longer go with their rows.
     """
 
     outcomes: dict[str, Outcomes]
@@ -65,12 +67,13 @@ class Accounts:
     knows_model: bool
     doubt: float
     outside: float = 0.0
-    are_answers_broken: bool = False
+    are_answers_stuck: bool = False
+    do_answers_fit: bool = True
 
     @property
     def is_out_of_range(self) -> bool:
         is_far = self.weights.get(OUT_OF_RANGE, 0) > 0.5 or self.outside > 5 * OUTSIDE_LIMIT
-        return is_far or self.are_answers_broken
+        return is_far or self.are_answers_stuck
 
     @property
     def likeliest(self) -> str:
@@ -176,7 +179,8 @@ class LabelFree:
             weighing, knows_model = reading.weighing, reading.knows_model(SELECTION)
         outside = float(weighing.outside.sum())
         doubt = max(1 - weighing.weights[SELECTION], min(outside / OUTSIDE_LIMIT, 1))
-        return Accounts(outcomes, weighing.weights, knows_model, doubt, outside)
+        fit = weighing.lost_answers < 0.5
+        return Accounts(outcomes, weighing.weights, knows_model, doubt, outside, do_answers_fit=fit)
 
     def losses(
         self, i: int, metric: Metric, rows: ScoredRows, accounts: Accounts
@@ -262,5 +266,7 @@ def _doubt(gap: float, n_rows: int) -> float:
 def _by_answers(outcomes: Outcomes, usual: np.ndarray, answers: np.ndarray) -> Accounts:
     """With no columns to tell them apart, a selection is believed and the rest only doubted."""
     doubt = _doubt(ks_gap(usual, np.sort(answers)), len(answers))
-    is_stuck = not np.ptp(answers) and np.mean(usual == answers[0]) ** len(answers) < 1e-6
-    return Accounts({SELECTION: outcomes}, {SELECTION: 1.0}, True, doubt, 0.0, bool(is_stuck))
+    is_stuck = not np.ptp(answers) and float(np.mean(usual == answers[0])) ** len(answers) < 1e-6
+    return Accounts(
+        {SELECTION: outcomes}, {SELECTION: 1.0}, True, doubt, 0.0, is_stuck, not is_stuck
+    )
