@@ -43,7 +43,10 @@ def test_a_monitor_changes_no_prediction(name):
 
 
 def test_a_search_in_two_processes():
-    grid = {"monitor__detector__alpha": [0.01, 0.05], "logisticregression__fit_intercept": [True, False]}
+    grid = {
+        "monitor__detector__alpha": [0.01, 0.05],
+        "logisticregression__fit_intercept": [True, False],
+    }
     search = GridSearchCV(monitored(ds.TabularDetector(), on_drift=id), grid, cv=2, n_jobs=2)
     assert ds.detect(search.fit(X, Y), DRIFTED).drift
     assert search.best_estimator_[0].n_rows_seen == 0

@@ -104,6 +104,8 @@ def main():
         (options.data, name, seed, options.detectors, options.small, options.scoring)
         for seed in options.seeds
         for name in (cases.OTHER_TASKS if options.other else cases.TASKS)
+        # Windows in time can lack a class, and then these metrics are not defined.
+        if not (options.scoring and name.endswith("in time"))
     ]
     columns = ["entrant", "task", "seed", "family", "case", "truth", "loss"]
     table = pd.DataFrame(
