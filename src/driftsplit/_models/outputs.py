@@ -82,11 +82,6 @@ class Outcomes:
         """From chances of shape (n_rows, n_classes)."""
         return cls(np.broadcast_to(np.arange(chances.shape[1]), chances.shape), chances)
 
-    @classmethod
-    def of_draws(cls, values: np.ndarray) -> Outcomes:
-        """From equally likely values of shape (n_rows, n_values)."""
-        return cls(values, np.broadcast_to(1 / values.shape[1], values.shape))
-
     def take(self, rows: np.ndarray | slice) -> Outcomes:
         """The rows at these positions."""
         return Outcomes(self.values[rows], self.chances[rows])
