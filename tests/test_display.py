@@ -59,12 +59,7 @@ def test_the_timeline_and_heat_map_mark_the_alarms():
         ds.HeatmapDisplay.from_history(history),
     )
     assert list(timeline.ax_.lines[-1].get_xdata()) == [2, 3]
-    assert np.argwhere(heatmap.ax_.images[1].get_array() > 0).tolist() == [
-        [0, 2],
-        [0, 3],
-        [1, 2],
-        [1, 3],
-    ]
+    assert heatmap.ax_.lines[0].get_xydata().tolist() == [[2, 0], [2, 1], [3, 0], [3, 1]]
     heatmap.figure_.canvas.draw()
 
 

@@ -80,7 +80,7 @@ def test_labels_that_have_not_come_yet():
     frame["target"] = frame["target"].where((frame["when"] < "2024-12-01") & (frame.index % 9 > 0))
     assert by_month(frame, make("features"))[-1].drift
     history = by_month(frame, make("performance"))
-    assert [window.result.source for window in history[-2:]] == ["some labels", "no labels"]
+    assert [window.result.source for window in history[-2:]] == ["some labels", "late labels"]
     history = by_month(frame, make("concept"))
     assert history[-1].note == "too few labels or classes"
 
@@ -95,7 +95,7 @@ def test_a_fitted_detector_is_used_as_it_is():
 def test_progress_shows_on_long_runs_only(capsys, monkeypatch):
     by_month(year())
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(ds.scan.__module__ + "._QUIET_SECONDS", -1)
+    monkeypatch.setattr("driftsplit.over_time.watchlist._QUIET_SECONDS", -1)
     by_month(year())
     assert capsys.readouterr().err.endswith("8 of 8 windows\n")
 
@@ -120,7 +120,7 @@ def test_bad_options(options, message):
 def test_ordinary_movement_is_no_alarm(series):
     before, after = np.mean([over_time.window_alarms(series, seed) for seed in range(10)], axis=0)
     assert before <= 0.1
-    assert after >= 0.9 or series is over_time.seasonal
+    assert after >= 0.9
     assert over_time.window_alarms(series, 0, textbook=True)[0] >= 0.9
 
 
@@ -161,18 +161,49 @@ def test_periods_as_the_time_column():
     assert by_month(periods).headline() == by_month(frame).headline()
 
 
-def test_a_column_that_cannot_alarm_is_named(rng):
-    rows = np.column_stack([np.arange(3000) + rng.random(3000), rng.normal(size=3000)])
-    history = ds.scan(ds.KSDetector(), rows, window=200, reference=2000)
-    assert [list(result.skipped) for result in history.results] == [[0]] * 5
-    assert "Not tested: 0 (moves too much" in repr(history)
+def swinging(rng, n_rows=6200):
+    """A slow swing, about a level that is five times as large."""
+    return 25 + 5 * np.sin(np.arange(n_rows) / 150)[:, None] + rng.normal(0, 0.1, (n_rows, 1))
+
+
+@pytest.mark.parametrize("inner", [ds.KSDetector(), ds.PSIDetector(), make("d3")], ids=repr)
+def test_effects_go_on_growing_where_the_detectors_own_has_stopped(inner, rng):
+    rows = swinging(rng)
+    detector = ds.TimeCalibratedDetector(inner, window=200).fit(rows[:6000])
+    usual, *unusual = (detector.detect(rows[6000:] * factor) for factor in (1, 10, 1000))
+    assert (usual.changed, usual.drift, usual.changed_features) == (True, False, [0])
+    assert repr(usual).startswith("Changed, but no more than usual")
+    assert usual.effect <= 1 < 10 * unusual[0].effect < unusual[1].effect
+    assert detector.detect(rows[6000:] / 100).features[0].test == "unit"
+
+
+def test_a_short_last_window_has_limits_of_its_own():
+    alarms = []
+    for seed in range(20):
+        rows = over_time.autocorrelated(10_030, np.random.default_rng(seed))[:, :3]
+        alarms.append(ds.scan(ds.KSDetector(), rows, window=1000, reference=10_000)[-1].drift)
+        detector = ds.TimeCalibratedDetector(ds.KSDetector(), window=1000).fit(rows[:10_000])
+        alarms.append(detector.detect(rows[10_000:]).drift)
+    assert np.mean(alarms) <= 0.15
+
+
+def test_calibration_never_excuses_a_loss(rng):
+    score = rng.random(4200)
+    is_bad = np.arange(4200) // 200 % 4 == 0
+    frame = pd.DataFrame(
+        {"score": score, "y": (score > 0.5) ^ (rng.random(4200) < 0.1 + 0.4 * is_bad)}
+    )
+    detector = make("performance", estimator=ds.LoggedPredictions(proba="score"))
+    assert (
+        ds.TimeCalibratedDetector(detector).fit(frame[:4000], "y").detect(frame[4000:], "y").drift
+    )
 
 
 def test_a_column_with_bursts_does_not_hide_a_change_in_another(rng):
     is_burst = np.isin(np.arange(10_000) // 100, [7, 33, 61, 90])
     rows = np.column_stack([rng.normal(size=10_000), is_burst])
     alone, both = (ds.TimeCalibratedDetector(window=100).fit(rows[:, :width]) for width in (1, 2))
-    assert both.limits_[0, "effect"].tolist() == alone.limits_[0, "effect"].tolist()
+    assert both.limits_.at(100)[0, 0] == pytest.approx(alone.limits_.at(100)[0, 0], rel=0.1)
     assert both.detect(rows[:100] + np.array([1, 0])).drifted_features == [0]
     assert not both.detect(rows[700:800]).drift
 

@@ -33,8 +33,9 @@ from driftsplit.display import (
 from driftsplit.files import load, save
 from driftsplit.gaussian_split.detector import GaussianSplitDetector
 from driftsplit.gaussian_split.result import GaussianSplitResult
-from driftsplit.over_time.history import DriftHistory, Window
+from driftsplit.over_time.history import DriftHistory
 from driftsplit.over_time.scan import scan
+from driftsplit.over_time.window import Assessment, Window
 from driftsplit.performance.audit import Audit
 from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.performance.result import PerformanceResult, Score
@@ -45,6 +46,7 @@ from driftsplit.summary import RowSample, Summary
 __version__ = "0.1.0"
 
 __all__ = [
+    "Assessment",
     "Audit",
     "BaseDriftDetector",
     "Batch",

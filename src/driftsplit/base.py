@@ -7,7 +7,7 @@ import functools
 import uuid
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,6 +24,9 @@ from driftsplit._tables.twins import study_reference
 from driftsplit._typing import ColumnLike, Columns, Numeric, TableLike
 from driftsplit.result import DriftResult, FrozenMap
 from driftsplit.summary import NO_ROWS, Summary, commonest
+
+if TYPE_CHECKING:
+    from driftsplit.performance.detector import PerformanceDetector
 
 _Estimator = TypeVar("_Estimator", bound=BaseEstimator)
 _Arguments = ParamSpec("_Arguments")
@@ -92,8 +95,8 @@ class BaseDriftDetector(BaseEstimator):
     min_reference_size = 20
     #: Whether `detect` needs the batch's labels.
     needs_batch_labels = False
-    #: The most that a result's effect can be. A calibrated limit past it can never alarm.
-    largest_effect = np.inf
+    #: Whether an alarm means that a model's score fell, which nothing may excuse.
+    judges_loss = False
     _needs_labels = False
     _why_no_verdict = "too few labels or classes"
     _kinds: tuple[str, ...] = ("numeric", "categorical")
@@ -278,6 +281,22 @@ class BaseDriftDetector(BaseEstimator):
             This one, or for a wrapper the innermost one.
         """
         return self
+
+    def _innermost_rows(self, rows: Rows) -> Rows:
+        """Rows as the detector that does the testing gets them."""
+        return rows
+
+    def _in_time(self, window: int) -> BaseDriftDetector:
+        """This unfitted detector, set up for windows of this many rows in time order."""
+        from driftsplit.compose.time_calibrated import TimeCalibratedDetector
+
+        if self.judges_loss:
+            return self
+        return TimeCalibratedDetector(self, window=window, alpha=self.unwrap().alpha)
+
+    def _scorer(self) -> PerformanceDetector | None:
+        """What scores this fitted detector's model by labels, if it holds such a thing."""
+        return None
 
     def _design_effects(self, n_batch: int) -> np.ndarray:
         """For each column, the factor on the variance of a test of this many rows."""

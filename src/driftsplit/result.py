@@ -18,6 +18,8 @@ from driftsplit._typing import Backend, FilePath
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 _COLUMNS_SHOWN = 10
+#: The colours of a verdict.
+RED, AMBER, GREEN = "#c4372d", "#a15c00", "#2c7a4b"
 
 
 class NoVerdictError(ValueError):
@@ -60,6 +62,8 @@ class FeatureResult:
     test : str
     breaks_limit : bool
         Whether it broke a limit of the user's own, which no calibration may excuse.
+    usual_change : bool
+        Whether it changed, but no more than it does within a time-ordered reference.
     """
 
     drift: bool
@@ -68,6 +72,7 @@ class FeatureResult:
     effect: float
     test: str
     breaks_limit: bool = False
+    usual_change: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -77,6 +82,8 @@ class DriftResult:
     Attributes
     ----------
     drift : bool
+    usual_change : bool
+        Whether the rows changed, but no more than they do within a time-ordered reference.
     statistic, threshold : float
         The detector's measure, and the value that it had to pass. For column tests, the
         worst column's.
@@ -100,6 +107,7 @@ class DriftResult:
     """
 
     drift: bool
+    usual_change: bool = False
     statistic: float
     threshold: float
     effect: float
@@ -127,6 +135,11 @@ class DriftResult:
         return self.drift
 
     @property
+    def changed(self) -> bool:
+        """Whether the rows differ from the reference, unusually or not."""
+        return self.drift or self.usual_change
+
+    @property
     def ranked_features(self) -> list[Hashable]:
         """Every tested column, worst first."""
         features = self.features
@@ -136,6 +149,12 @@ class DriftResult:
     def drifted_features(self) -> list[Hashable]:
         """The columns behind the alarm, worst first."""
         return [name for name in self.ranked_features if self.features[name].drift]
+
+    @property
+    def changed_features(self) -> list[Hashable]:
+        """Those columns, and then the ones that changed no more than usual."""
+        usual = [name for name in self.ranked_features if self.features[name].usual_change]
+        return self.drifted_features + usual
 
     def to_dict(self) -> dict[str, object]:
         """Export the whole result.
@@ -186,7 +205,10 @@ class DriftResult:
         return result_report(self, path)
 
     def _headline(self) -> str:
-        return f"{'Drift' if self.drift else 'No drift'}. {self.reason}".strip()
+        verdict = "Drift" if self.drift else "No drift"
+        if self.usual_change:
+            verdict = "Changed, but no more than usual"
+        return f"{verdict}. {self.reason}".strip()
 
     def _details(self) -> list[str]:
         pvalue = "" if self.pvalue is None else f", p = {self.pvalue:.2g}"
@@ -194,10 +216,11 @@ class DriftResult:
             f"{self.detector}: statistic {self.statistic:.3g}, threshold {self.threshold:.3g}"
             f"{pvalue}; {self.n_batch:,} rows against {self.n_reference:,}"
         ]
-        listings = {
+        listings: dict[str, Sequence[object]] = {
             "Columns behind it": [
                 f"{name} ({self.features[name].effect:.2g})" for name in self.drifted_features
             ],
+            "No more than usual": self.changed_features[len(self.drifted_features) :],
             "New levels": [f"{name} {[*new][:3]}" for name, new in self.unseen_levels.items()],
         }
         lines += [f"{title}: {abridge(items)}" for title, items in listings.items() if items]
@@ -207,7 +230,7 @@ class DriftResult:
         return "\n  ".join([self._headline(), *self._details()])
 
     def _repr_html_(self) -> str:
-        return notebook_card(self.drift, self._headline(), self._details())
+        return notebook_card(RED if self.drift else GREEN, self._headline(), self._details())
 
 
 def _of_one_type(names: list[Hashable]) -> Sequence[object]:
@@ -216,12 +239,12 @@ def _of_one_type(names: list[Hashable]) -> Sequence[object]:
     return names if kinds <= {str} or kinds == {int} else list(map(str, names))
 
 
-def notebook_card(drift: bool, headline: str, lines: list[str]) -> str:
+def notebook_card(colour: str, headline: str, lines: list[str]) -> str:
     """A verdict as HTML, with all text escaped and hidden from the notebook's MathJax."""
     body = "".join(f"<div>{escape(line)}</div>" for line in lines)
     return (
         '<div class="tex2jax_ignore mathjax_ignore" style="padding:.4em .8em;line-height:1.5;'
-        f'border-left:5px solid {"#c4372d" if drift else "#2c7a4b"}">'
+        f'border-left:5px solid {colour}">'
         f"<b>{escape(headline)}</b>{body}</div>"
     )
 

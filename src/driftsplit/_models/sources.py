@@ -26,7 +26,14 @@ _ROWS_PROBED = 200
 _ROWS_PER_COLUMN = 30
 
 
-class OutputSource(Protocol):
+class Answerer(Protocol):
+    """Whatever is ready to answer for rows."""
+
+    def outputs(self, batch: Batch) -> Outputs:
+        """The answers for new rows."""
+
+
+class OutputSource(Answerer, Protocol):
     """Where a detector gets the answers of the model that it watches.
 
     `others` are some of the reference's rows, and `rival_errors` the squared errors on them of
@@ -44,9 +51,6 @@ class OutputSource(Protocol):
         self, reference: Batch, taught: Batch, others: Batch, rival_errors: np.ndarray | None
     ) -> None:
         """Get ready, such that one model, to which `others` are new, gives all answers."""
-
-    def outputs(self, batch: Batch) -> Outputs:
-        """The answers for new rows."""
 
 
 def output_source(

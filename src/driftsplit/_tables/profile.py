@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftsplit._tables.levels import Levels
 from driftsplit._tables.schema import Schema
 from driftsplit._tables.table import Table
 from driftsplit._typing import TableLike
@@ -44,12 +45,20 @@ class ColumnProfile:
             raise ValueError(f"Column {name!r} has no distribution: {schema.skipped[name]}.")
         old, new = map(schema.read, tables)
         if schema.numeric:
-            return cls._of_numbers(name, old.numbers[:, 0], new.numbers[:, 0])
-        column, unseen = schema.categorical[0], new.unseen.get(name, Counter())
-        before, after = (np.bincount(b.codes[:, 0], minlength=column.n_codes) for b in (old, new))
+            return cls.of_numbers(name, old.numbers[:, 0], new.numbers[:, 0])
+        unseen = new.unseen.get(name, Counter())
+        return cls.of_levels(schema.categorical[0], old.codes[:, 0], new.codes[:, 0], unseen)
+
+    @classmethod
+    def of_levels(
+        cls, column: Levels, old: np.ndarray, new: np.ndarray, unseen: Counter[str]
+    ) -> ColumnProfile:
+        """From a column's codes. `unseen` shares out the rows whose level is new."""
+        before, after = (np.bincount(codes, minlength=column.n_codes) for codes in (old, new))
+        new_counts = np.array([*unseen.values()]) * after[-2] / max(unseen.total(), 1)
         counts = (
             np.append(before[:-2], [0] * len(unseen)),
-            np.append(after[:-2], [*unseen.values()]),
+            np.append(after[:-2], new_counts),
         )
         shares = np.array(counts, dtype=float) / [[len(old)], [len(new)]]
         order = np.argsort(-shares.max(axis=0), kind="stable")
@@ -61,11 +70,12 @@ class ColumnProfile:
             shown = np.column_stack([shown, shares[:, order[_LEVELS:]].sum(axis=1)])
         missing = float(before[-1] / len(old)), float(after[-1] / len(new))
         return cls(
-            name, tuple(shown[0].tolist()), tuple(shown[1].tolist()), missing, (), (*levels,)
+            column.name, tuple(shown[0].tolist()), tuple(shown[1].tolist()), missing, (), (*levels,)
         )
 
     @classmethod
-    def _of_numbers(cls, name: Hashable, old: np.ndarray, new: np.ndarray) -> ColumnProfile:
+    def of_numbers(cls, name: Hashable, old: np.ndarray, new: np.ndarray) -> ColumnProfile:
+        """From a column's values."""
         finite = [known for values in (old, new) if (known := values[np.isfinite(values)]).size]
         ends = [np.quantile(known, [0.01, 0.99], method="nearest") for known in finite]
         ends = ends or [np.zeros(2)]

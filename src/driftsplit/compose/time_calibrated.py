@@ -15,21 +15,28 @@ from driftsplit._stats.calibration import agreeing_threshold
 from driftsplit._tables.labels import Labels
 from driftsplit._tables.partitions import reference_rows
 from driftsplit._tables.rows import Rows
+from driftsplit._tables.table import Table
 from driftsplit._typing import ColumnLike, TableLike
-from driftsplit.compose.feed_faults import FeedFaults
-from driftsplit.compose.ordinary_limits import LEAST_EFFECT, ordinary_limits
+from driftsplit.base import BaseDriftDetector
+from driftsplit.compose import gauge
+from driftsplit.compose.gauge import Gauge, column_values
+from driftsplit.compose.ordinary_limits import (
+    FOLDS,
+    SMALLEST_WINDOW,
+    Limits,
+    stretches,
+    window_sizes,
+    windows_of,
+)
 from driftsplit.compose.wrapper import Held, WrappedDetector, fitted_on, verdict_if_any
-from driftsplit.result import DriftResult
-from driftsplit.summary import Summary
+from driftsplit.result import DriftResult, FeatureResult
+from driftsplit.summary import RowSample, Summary, sample_positions
 
-_FOLDS = 5
-_WINDOWS_PER_FOLD = 12
-_SMALLEST_WINDOW = 25
-_MOST_SIZES = 7
-# Not a whole number, so that the sizes cannot all be whole seasons.
-_SIZE_RATIO = 2.3
-_Effects = dict[tuple[Hashable, str], float]
-_RESTLESS = "moves too much in the reference for its test to alarm"
+# The detector's own effect comes first. For a test of whole rows, it stands in the first column.
+_MEASURES = ("effect", *gauge.MEASURES)
+_LEAST = np.array([0.02, *map(gauge.LEAST_MOVES.__getitem__, gauge.MEASURES)])
+_IS_FAULT = np.isin(_MEASURES, gauge.FAULTS)
+_OUT_OF_STEP = _MEASURES.index(gauge.OUT_OF_STEP)
 
 
 class TimeCalibratedDetector(WrappedDetector):
@@ -37,10 +44,15 @@ class TimeCalibratedDetector(WrappedDetector):
 
     Neighbouring rows are alike, so on time-ordered data the textbook tests alarm on every window.
     Here the reference is cut into five stretches. Windows of each are judged against the other
-    four, and their effects give each column a limit for every batch size. An alarm needs the
-    detector's own, and an effect beyond the limit. A column's shares of gaps, of values far out of
-    range and of one repeated value have limits of their own, so that its ordinary swings do not
-    hide them.
+    four, which gives each column a limit for every batch size. Where the detector inside alarms
+    and no limit is passed, a result has `changed` but no `drift`.
+
+    Beside the detector's own effect, which a swinging column can take to its end, the limits are
+    on a column's level, on its level given the other columns', on its order of magnitude, and on
+    its shares of gaps, of new levels and of one repeated value. A result's `effect` is the worst
+    of these as a multiple of its limit.
+
+    A model's loss is never excused, and neither is a limit of your own: those alarms stand.
 
     Parameters
     ----------
@@ -56,10 +68,8 @@ class TimeCalibratedDetector(WrappedDetector):
     ----------
     detector_ : detector
         Fitted on the whole reference.
-    sizes_ : ndarray of shape (n_sizes,)
-    limits_ : dict
-        For each column and measure, such as ``("age", "missing")``, the limit at each size. The
-        detector's own measure is "effect", which for whole rows has the column None.
+    limits_ : Limits or None
+        None for a detector that judges a model's loss.
 
     Examples
     --------
@@ -71,11 +81,14 @@ class TimeCalibratedDetector(WrappedDetector):
     >>> KSDetector().fit(reference).detect(batch).drift
     True
     >>> detector = TimeCalibratedDetector(KSDetector()).fit(reference)
-    >>> detector.detect(batch).drift, detector.detect(batch + 2).drift
-    (False, True)
+    >>> detector.detect(batch).changed, detector.detect(batch).drift
+    (True, False)
+    >>> detector.detect(batch + 2).drift
+    True
     """
 
-    faults_: FeedFaults | None
+    gauge_: Gauge | None
+    limits_: Limits | None
 
     def __init__(
         self, detector: Held = None, *, window: int | None = None, alpha: float = 0.05
@@ -90,33 +103,47 @@ class TimeCalibratedDetector(WrappedDetector):
             check_scalar(self.window, "window", Integral, min_val=1)
         self._compare_with(rows)
         self.n_reference_ = len(rows)
-        if len(rows) < self.min_reference_size:
+        self.limits_ = None
+        if self.judges_loss or len(rows) < self.min_reference_size:
             return
-        self.sizes_ = self._sizes(len(rows) // _FOLDS, rows.share)
-        effects: list[list[_Effects]] = [[] for _ in self.sizes_]
-        for stretch in np.array_split(np.arange(len(rows)), _FOLDS):
-            for found, more in zip(effects, self._held_out_effects(rows, stretch), strict=True):
-                found += more
-        if min(map(len, effects)) < 2:
+        usual = self.window and self.window * rows.share
+        sizes = window_sizes(len(rows), usual, max(SMALLEST_WINDOW, self.min_batch_size))
+        moves: list[list[np.ndarray]] = [[] for _ in sizes]
+        needs_classes = self.__sklearn_tags__().target_tags.required
+        for stretch, others in stretches(len(rows)):
+            if needs_classes and len(Labels(rows.take(others).y).distinct) < 2:
+                continue
+            judge = self.with_reference(rows.take(others))
+            for found, size in zip(moves, sizes, strict=True):
+                found += self._moves_by(judge, list(map(rows.take, windows_of(stretch, size))))
+        if min(map(len, moves)) < 2:
             raise ValueError("Too few stretches of the reference hold two classes to calibrate on.")
-        names = list(dict.fromkeys(name for window in effects[0] for name in window))
-        tables = [np.array([[w.get(name, 0) for name in names] for w in e]) for e in effects]
-        is_share = np.array([kind != "effect" for _, kind in names])
-        limits = np.array([ordinary_limits(table, is_share, self.alpha) for table in tables])
-        # A smaller window can only move more.
-        limits = np.maximum.accumulate(limits[::-1])[::-1]
-        self.limits_ = dict(zip(names, limits.T, strict=True))
         # A window of a thinned reference spans as much time as a larger batch does.
-        self.sizes_ = np.round(self.sizes_ / rows.share).astype(int)
+        sizes = np.round(sizes / rows.share).astype(int)
+        self.limits_ = Limits.learn(
+            sizes, list(map(np.array, moves)), _LEAST, _IS_FAULT, self.alpha
+        )
 
     @property
     def min_reference_size(self) -> int:  # type: ignore[override]
-        smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
-        return max(_FOLDS * smallest, 3 * self._inner.min_reference_size)
+        if self.judges_loss:
+            return self._inner.min_reference_size
+        smallest = max(SMALLEST_WINDOW, self.min_batch_size)
+        return max(FOLDS * smallest, 3 * self._inner.min_reference_size)
 
     def _compare_with(self, rows: Rows) -> None:
-        self._adopt(fitted_on(self.detector, replace(rows, is_calibrated=True)))
-        self.faults_ = FeedFaults.learn(self.unwrap().schema_, self._innermost_rows(rows).X)
+        self._adopt(fitted_on(self.detector, replace(rows, is_calibrated=not self.judges_loss)))
+        self.gauge_ = None
+        if not self.judges_loss:
+            self.gauge_ = Gauge.learn(self.unwrap().schema_, self._values(rows))
+
+    def _in_time(self, window: int) -> BaseDriftDetector:
+        return self
+
+    def _values(self, rows: Rows) -> np.ndarray:
+        schema = self.unwrap().schema_
+        table = Table.of(self._innermost_rows(rows).X, one_column=len(schema.names) == 1)
+        return column_values(schema, schema.read(table))
 
     def with_reference(self, X: TableLike | Rows, y: ColumnLike | None = None) -> Self:
         """Make a copy that compares batches with other rows, and keeps these limits.
@@ -134,102 +161,122 @@ class TimeCalibratedDetector(WrappedDetector):
         moved._compare_with(reference_rows(X, y=y))
         return moved
 
-    def _sizes(self, largest: int, share: float) -> np.ndarray:
-        smallest = max(_SMALLEST_WINDOW, self.min_batch_size)
-        if self.window is None:
-            sizes = largest / _SIZE_RATIO ** np.arange(_MOST_SIZES)
-        else:
-            sizes = min(self.window * share, largest) * _SIZE_RATIO ** np.arange(-1.0, 2)
-        return np.unique(sizes.clip(smallest, largest).round().astype(int))
+    def _moves_by(self, judge: TimeCalibratedDetector, windows: list[Rows]) -> list[np.ndarray]:
+        """The moves of windows as another fit sees them, laid out for the columns of this one."""
+        place = {name: j for j, name in enumerate(judge._names)}
+        columns = [place.get(name, -1) for name in self._names]
+        found = []
+        for window in windows:
+            summary = judge._summarise_rows(window)
+            result = verdict_if_any(judge.detector_, self._inner_summary(summary))
+            if result is None:
+                continue
+            moves = np.pad(judge._moves(result, summary), ((0, 0), (0, 1)))[:, columns]
+            if not result.columnwise:
+                moves[0] = 0
+                moves[0, 0] = result.effect
+            found.append(moves)
+        return found
 
-    def _held_out_effects(self, rows: Rows, stretch: np.ndarray) -> list[list[_Effects]]:
-        """For each size, the effects of disjoint windows of the stretch against all other rows."""
-        others = rows.take(np.delete(np.arange(len(rows)), stretch))
-        if self.__sklearn_tags__().target_tags.required and len(Labels(others.y).distinct) < 2:
-            return [[] for _ in self.sizes_]
-        judge = self.with_reference(others)
-        effects = []
-        for size in self.sizes_:
-            n_windows = min(len(stretch) // size, _WINDOWS_PER_FOLD)
-            starts = stretch[0] + np.arange(n_windows) * (len(stretch) // n_windows)
-            found = []
-            for start in starts.tolist():
-                summary = judge._summarise_rows(rows.take(slice(start, start + size)))
-                result = verdict_if_any(judge.detector_, self._inner_summary(summary))
-                if result is not None:
-                    found.append(judge._effects(result, summary, clear_only=False))
-            effects.append(found)
-        return effects
+    @property
+    def _names(self) -> list[Hashable]:
+        """The columns. A log of a model's answers may have none."""
+        return self.unwrap().schema_.tested_names or [None]
 
     def _summarise_rows(self, rows: Rows) -> Summary:
         summary = self.detector_.summarise(rows)
-        tally = None
-        if self.faults_ is not None and summary.n_rows:
-            tally = self.faults_.tally(self._innermost_rows(rows).X)
-        return replace(summary, value=(summary.value, tally or 0))
+        values, cap = np.empty((0, 0)), gauge.WINDOW_ROWS
+        if self.gauge_ is not None and summary.n_rows:
+            chosen = rows if len(rows) <= cap else rows.take(sample_positions(len(rows), cap, 0))
+            values = self._values(chosen)
+        sample = RowSample(values, len(rows) * bool(len(values)), cap, 0)
+        return replace(summary, value=(summary.value, sample))
 
     def _inner_summary(self, summary: Summary) -> Summary:
         return replace(summary, value=summary.value[0])
 
-    def _effects(self, result: DriftResult, summary: Summary, *, clear_only: bool) -> _Effects:
-        effects: _Effects = {(None, "effect"): result.effect}
+    def _moves(self, result: DriftResult, summary: Summary) -> np.ndarray:
+        """Of shape (n_measures, n_columns)."""
+        moves, values = np.zeros((len(_MEASURES), len(self._names))), summary.value[1].rows
         if result.columnwise:
-            effects = {(name, "effect"): part.effect for name, part in result.features.items()}
-        if self.faults_ is None:
-            return effects
-        faults = self.faults_.changes(summary.value[1], summary.n_rows, clear_only=clear_only)
-        return effects | {key: share for key, share in faults.items() if key[0] in result.features}
-
-    def _limit(self, key: tuple[Hashable, str], n_rows: int) -> float:
-        if key not in self.limits_:
-            return LEAST_EFFECT
-        limit = np.interp(np.log(n_rows), np.log(self.sizes_), self.limits_[key])
-        return float(limit * np.sqrt(max(self.sizes_[0] / n_rows, 1)))
+            found = result.features
+            moves[0] = [found[name].effect if name in found else 0 for name in self._names]
+        else:
+            moves[0, 0] = result.effect
+        if self.gauge_ is not None and values.size:
+            moves[1:] = self.gauge_.read(values)
+        return moves
 
     def _test(self, summary: Summary) -> DriftResult:
         result = super()._test(summary)
-        effects = self._effects(result, summary, clear_only=True)
-        limits = {key: self._limit(key, result.n_batch) for key in effects}
-
-        def alarms(key: tuple[Hashable, str]) -> bool:
-            own = result.features[key[0]] if result.columnwise else result
-            return own.drift and effects[key] > limits[key]
-
-        found = {key for key in effects if alarms(key)}
-        found |= {(name, "effect") for name, one in result.features.items() if one.breaks_limit}
-        worst = max(effects, key=lambda key: (key in found, effects[key] / limits[key]))
-        named = {name for name, _ in found}
-        features = {
-            name: replace(feature, drift=name in named or (feature.drift and None in named))
-            for name, feature in result.features.items()
-        }
-        blind = [name for name in features if name not in named and self._is_blind(name, result)]
-        least = (self.unwrap().min_effect or 0) if worst[1] == "effect" else 0
+        if self.judges_loss or self.limits_ is None:
+            return result
+        moves, limits = self._moves(result, summary), self.limits_.at(result.n_batch)
+        ratios, names = moves / limits, self._names
+        has_changed = np.full(len(names), result.drift)
+        if result.columnwise:
+            changed = set(result.drifted_features)
+            has_changed = np.array([name in changed for name in names])
+        _blame_one_for_being_out_of_step(ratios, has_changed)
+        is_unusual = (ratios > 1) & has_changed
+        features = self._features(result, ratios, is_unusual)
+        drift = bool(is_unusual.any()) or any(one.breaks_limit for one in features.values())
+        # A column that the detector finds unchanged cannot alarm, however still it used to be.
+        judged = np.where(has_changed, ratios, np.minimum(ratios, 1 - is_unusual.any()))
+        worst = np.unravel_index(judged.argmax(), judged.shape)
+        statistic = float(moves[worst])
         return replace(
             result,
-            drift=bool(found),
-            statistic=effects[worst],
-            threshold=agreeing_threshold(max(limits[worst], least), effects[worst], bool(found)),
-            effect=effects[worst],
+            drift=drift,
+            usual_change=result.drift and not drift,
+            statistic=statistic,
+            threshold=agreeing_threshold(float(limits[worst]), statistic, drift),
+            effect=float(judged[worst]),
             pvalue=None,
             features=features,
-            skipped={**result.skipped, **dict.fromkeys(blind, _RESTLESS)},
-            reason=_reason(result, len(named), len(blind)),
+            reason=_reason(result, features, drift),
         )
 
-    def _is_blind(self, name: Hashable, result: DriftResult) -> bool:
-        """Whether, at the usual batch size, no effect of this column could pass its limit."""
-        key = (name if result.columnwise else None, "effect")
-        return self._limit(key, max(result.n_batch, self.window or 0)) >= self.largest_effect
+    def _features(
+        self, result: DriftResult, ratios: np.ndarray, is_unusual: np.ndarray
+    ) -> dict[Hashable, FeatureResult]:
+        features = dict(result.features)
+        first = 0 if result.columnwise else 1
+        for j, name in enumerate(self._names):
+            own = features.get(name)
+            if own is None:
+                continue
+            is_named = bool(is_unusual[first:, j].any())
+            if result.columnwise or is_named:
+                worst = first + int(ratios[first:, j].argmax())
+                test = _MEASURES[worst] if worst and is_named else own.test
+                # A fault says more than the level that it takes along.
+                if is_unusual[_IS_FAULT, j].any():
+                    test = gauge.fault_name(ratios[_IS_FAULT, j])
+                own = replace(own, effect=float(ratios[first:, j].max()), test=test)
+            by_rows = not result.columnwise and own.drift and bool(is_unusual[0, 0])
+            drift = is_named or by_rows or own.breaks_limit
+            features[name] = replace(own, drift=drift, usual_change=own.drift and not drift)
+        return features
 
 
-def _reason(result: DriftResult, n_named: int, n_blind: int) -> str:
-    reason = result.reason
-    if result.columnwise:
-        n_columns = len(result.features)
-        reason = f"{n_named or 'None'} of {n_columns} columns moved more than they ordinarily do."
-    elif result.drift and not n_named:
-        reason = f"The reference itself ordinarily moves this much. {reason}"
-    if n_blind:
-        reason += f" For {n_blind}, the reference moves too much for the test to alarm."
-    return reason
+def _blame_one_for_being_out_of_step(ratios: np.ndarray, has_changed: np.ndarray) -> None:
+    """A column that moves puts all its partners out of step with it, through no fault of theirs."""
+    in_step = ratios[_OUT_OF_STEP].copy()
+    is_unusual = (np.delete(ratios, [0, _OUT_OF_STEP], axis=0) > 1).any(axis=0) & has_changed
+    ratios[_OUT_OF_STEP] = 0
+    if not is_unusual.any():
+        ratios[_OUT_OF_STEP, in_step.argmax()] = in_step.max()
+
+
+def _reason(result: DriftResult, features: dict[Hashable, FeatureResult], drift: bool) -> str:
+    if not result.drift:
+        return result.reason
+    if not result.columnwise:
+        return result.reason if drift else f"The reference itself moves this much. {result.reason}"
+    n_unusual = sum(one.drift for one in features.values())
+    n_usual = sum(one.usual_change for one in features.values())
+    if not drift:
+        return f"{n_usual} of {len(features)} columns changed, as they do within the reference."
+    reason = f"{n_unusual} of {len(features)} columns changed unusually"
+    return f"{reason}, and {n_usual} no more than usual." if n_usual else f"{reason}."

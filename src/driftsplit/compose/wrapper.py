@@ -120,18 +120,23 @@ class WrappedDetector(BaseDriftDetector):
         return self._inner.needs_batch_labels
 
     @property
-    def largest_effect(self) -> float:  # type: ignore[override]
-        return self._inner.largest_effect
+    def judges_loss(self) -> bool:  # type: ignore[override]
+        return self._inner.judges_loss
 
     def _inner_rows(self, rows: Rows) -> Rows:
         """Rows as the detector inside gets them."""
         return rows
 
     def _innermost_rows(self, rows: Rows) -> Rows:
-        """Rows as the detector that does the testing gets them."""
-        rows = self._inner_rows(rows)
-        inner = self.detector_
-        return inner._innermost_rows(rows) if isinstance(inner, WrappedDetector) else rows
+        return self.detector_._innermost_rows(self._inner_rows(rows))
+
+    def _in_time(self, window: int) -> BaseDriftDetector:
+        is_calibrated_within = self._inner._in_time(window) is self._inner
+        return self if is_calibrated_within else super()._in_time(window)
+
+    @property
+    def _why_no_verdict(self) -> str:  # type: ignore[override]
+        return self._inner._why_no_verdict
 
     def _inner_summary(self, summary: Summary) -> Summary:
         """The part of a summary that the detector inside made."""

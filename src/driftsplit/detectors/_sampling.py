@@ -44,7 +44,10 @@ class SamplingDetector(BaseDriftDetector):
         return summary.value.rows
 
     def _judge(self, summary: Summary) -> DriftResult:
-        result = self._test(summary)
+        return self._vetted(self._test(summary), summary)
+
+    def _vetted(self, result: DriftResult, summary: Summary) -> DriftResult:
+        """The whole result, once the feed is seen to be alive."""
         cells = self._cells(summary)
         if cells is not None and cells.size and not result.drift:
             dead = dead_columns(self.encoder_, cells, self._design_effect(summary.n_rows))

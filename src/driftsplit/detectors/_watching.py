@@ -9,7 +9,7 @@ import numpy as np
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.logged import LoggedPredictions, check_logged_columns
 from driftsplit._models.outputs import Outputs, Target
-from driftsplit._models.sources import OutputSource, learn_target, output_source
+from driftsplit._models.sources import Answerer, OutputSource, learn_target, output_source
 from driftsplit._models.stand_in import StandIn
 from driftsplit._models.training_rows import misses, squared
 from driftsplit._tables.batch import Batch
@@ -28,7 +28,7 @@ class ModelDetector(SamplingDetector):
 
     Attributes
     ----------
-    source_ : OutputSource or None
+    source_ : Answerer or None
         The user's model or log.
     stand_in_ : StandIn or None
         Our forest, which is kept only where there is no source.
@@ -37,7 +37,7 @@ class ModelDetector(SamplingDetector):
     estimator: Model | None = None
     n_jobs: int | None
     target_: Target
-    source_: OutputSource | None
+    source_: Answerer | None
     stand_in_: StandIn | None
     min_reference_size = 50
 
@@ -64,7 +64,7 @@ class ModelDetector(SamplingDetector):
     @property
     def _subject(self) -> str:
         """What a result calls the model."""
-        return "Our stand-in forest" if self.source_ is None else "The model"
+        return "Our stand-in" if self.estimator is None else "The model"
 
     def _open_source(self, reference: Batch, *, with_scores: bool) -> OutputSource | None:
         if self.estimator is None:
@@ -81,11 +81,11 @@ class ModelDetector(SamplingDetector):
         """
         taught, others = map(reference.take, reference.split(1 / 3, _REFERENCE_ROWS, self.seed_))
         self.encoder_ = RowEncoder.learn(self.schema_, taught)
-        self.source_ = self._open_source(reference, with_scores=with_scores)
+        self.source_ = source = self._open_source(reference, with_scores=with_scores)
         stand_in = self._learn_stand_in(self.encoder_, taught)
         self.stand_in_ = stand_in if self.source_ is None else None
-        if self.source_ is not None:
-            self.source_.fit_apart(reference, taught, others, self._errors_of(stand_in, others))
+        if source is not None:
+            source.fit_apart(reference, taught, others, self._errors_of(stand_in, others))
         return others, np.empty(0) if stand_in is None else stand_in.importance
 
     def _fit_source(self, reference: Batch, cap: int) -> tuple[Batch, Outputs | None]:
@@ -95,12 +95,12 @@ class ModelDetector(SamplingDetector):
         """
         rng = np.random.default_rng(self.seed_)
         self.stand_in_ = None
-        self.source_ = self._open_source(reference, with_scores=True)
-        if self.source_ is None:
+        self.source_ = source = self._open_source(reference, with_scores=True)
+        if source is None:
             return reference.take(rng.permutation(len(reference))[:cap]), None
         taught, others = map(reference.take, reference.split(1 / 3, _REFERENCE_ROWS, self.seed_))
         rival = self._learn_stand_in(RowEncoder.learn(self.schema_, taught), taught)
-        rows, outputs = self.source_.fit(reference, others, self._errors_of(rival, others), cap)
+        rows, outputs = source.fit(reference, others, self._errors_of(rival, others), cap)
         classes = self.target_.classes
         if classes is not None and (outputs.prediction == len(classes)).all():
             raise ValueError(f"The estimator predicts none of y's classes, {classes.tolist()}.")

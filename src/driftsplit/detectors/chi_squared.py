@@ -50,7 +50,6 @@ class ChiSquaredDetector(BaseDriftDetector):
     True
     """
 
-    largest_effect = 1.0
     _kinds = ("categorical",)
 
     def _learn_schema(self, table: Table, not_features: Mapping[Hashable, str]) -> Schema:

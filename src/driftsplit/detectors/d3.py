@@ -59,7 +59,6 @@ class D3Detector(SamplingDetector):
     [1]
     """
 
-    largest_effect = 0.5
     _batch_rows = _ROWS
 
     def __init__(

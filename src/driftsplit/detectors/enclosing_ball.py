@@ -61,8 +61,6 @@ class EnclosingBallDetector(SamplingDetector):
     [2]
     """
 
-    largest_effect = 1.0
-
     def __init__(
         self,
         *,

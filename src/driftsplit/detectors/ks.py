@@ -40,7 +40,6 @@ class KSDetector(BaseDriftDetector):
     [1]
     """
 
-    largest_effect = 1.0
     _kinds = ("numeric",)
 
     def _fit(self, reference: Batch) -> None:

@@ -51,8 +51,6 @@ class PredictionDriftDetector(ModelDetector):
     True
     """
 
-    largest_effect = 1.0
-
     def __init__(
         self,
         *,

@@ -113,12 +113,18 @@ def bin_counts(edges: list[np.ndarray], numbers: np.ndarray) -> list[np.ndarray]
     return counts
 
 
+def psi_indices(tables: LevelTables) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's index, and its number of bins."""
+    counts, owner = tables.without_small_shares()
+    n_bins = tables.total(owner)
+    p, q = (counts + _PSEUDO_COUNT) / (tables.sizes + _PSEUDO_COUNT * n_bins[owner])
+    return tables.total(owner, (q - p) * np.log(q / p)), n_bins
+
+
 def psi_evidence(tables: LevelTables, weight: float = 1.0) -> list[Evidence]:
     """Each column's index, whose effect is `weight` times the index."""
-    counts, owner = tables.without_small_shares()
-    n_bins, noise = tables.total(owner), (1 / tables.sizes).sum()
-    p, q = (counts + _PSEUDO_COUNT) / (tables.sizes + _PSEUDO_COUNT * n_bins[owner])
-    indices = tables.total(owner, (q - p) * np.log(q / p))
+    indices, n_bins = psi_indices(tables)
+    noise = (1 / tables.sizes).sum()
 
     def threshold(k: float, level: float, min_effect: float) -> float:
         return max(noise * chdtri(max(k - 1, 1), level), min_effect / weight)

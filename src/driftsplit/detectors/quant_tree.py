@@ -78,8 +78,6 @@ class QuantTreeDetector(BaseDriftDetector):
     [1]
     """
 
-    largest_effect = 1.0
-
     def __init__(
         self,
         *,

@@ -92,7 +92,6 @@ class SummaryStatisticDetector(BaseDriftDetector):
     ([1], 'std')
     """
 
-    largest_effect = 1.0
     _kinds = ("numeric",)
 
     def __init__(

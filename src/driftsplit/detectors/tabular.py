@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Mapping
 
 import numpy as np
@@ -70,10 +69,6 @@ class TabularDetector(BaseDriftDetector):
         self.min_effect = min_effect
         self.ignore_features = ignore_features
         self.categorical_features = categorical_features
-
-    @property
-    def largest_effect(self) -> float:  # type: ignore[override]
-        return math.inf if "psi" in (self.overrides or {}).values() else 1.0
 
     def _overridden(self, names: list[Hashable], test: str) -> set[Hashable]:
         chosen = [column for column, choice in (self.overrides or {}).items() if choice == test]

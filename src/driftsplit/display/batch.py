@@ -115,13 +115,14 @@ class ColumnDisplay(Display):
             + (f" ({missing:.0%} missing)" if missing >= 0.005 else "")
             for name, missing in zip(("Reference", self.batch_name), profile.missing, strict=True)
         )
-        percent = require("matplotlib.ticker").PercentFormatter(1, decimals=0)
+        percent = require("matplotlib.ticker").PercentFormatter(1)
         if profile.edges:
             ax.stairs(profile.reference, profile.edges, fill=True, color=REFERENCE, label=old)
             ax.stairs(profile.batch, profile.edges, color=ALARM, lw=1.8, label=new)
             ax.yaxis.set_major_formatter(percent)
             ax.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
             ax.set_ylabel("Share of rows")
+            ax.locator_params(axis="x", nbins=6, integer=profile.edges[0] % 1 == 0.5)
         else:
             rows = np.arange(len(profile.levels))
             ax.barh(rows - 0.2, profile.reference, 0.4, color=REFERENCE, label=old)

@@ -17,7 +17,7 @@ FORMAT = 2
 _State: TypeAlias = dict[str, Any]
 # Format 1 did not tie summaries to a fit, so all of its fits and summaries share one name.
 _FIT_ID = "format 1"
-_RENAMED = {"Margins": "Marginals", "Strays": "FeedFaults"}
+_RENAMED = {"Margins": "Marginals"}
 
 
 def migrate(plain: object, stored_format: int) -> object:
@@ -50,7 +50,9 @@ def _rename(state: _State, **old_names: str) -> None:
 def _detector(state: _State) -> None:
     """A fitted detector is told by its attributes, since it may be a user's subclass of ours."""
     state["fit_id_"] = _FIT_ID
-    _rename(state, marginals_="margins_", faults_="strays_")
+    _rename(state, marginals_="margins_")
+    if "strays_" in state:
+        _time_calibration(state)
     if "transformer_" in state:
         state["not_features_"] = []
     if "schema_" not in state:
@@ -67,6 +69,64 @@ def _detector(state: _State) -> None:
         _model_detector(state)
     if "ensemble_" in state:
         _gaussian_splits(state)
+
+
+def _time_calibration(state: _State) -> None:
+    """Limits by column and kind of stray value become limits on the measures that show those."""
+    strays, old, sizes = state.pop("strays_"), state.pop("limits_", None), state.pop("sizes_", None)
+    state.update(gauge_=None, limits_=None)
+    if old is None:
+        return
+    inner = state
+    while "detector_" in inner:
+        inner = inner["detector_"].state
+    schema = inner["schema_"].state
+    n_numeric = len(schema["numeric"])
+    names = [column.state["name"] for column in (*schema["numeric"], *schema["categorical"])]
+
+    def limits(kind: str, least: float) -> np.ndarray:
+        found = [old.get((name, kind), np.zeros(len(sizes))) for name in names]
+        return np.maximum(np.transpose(found), least)
+
+    def on_shares(kind: str, least: float) -> np.ndarray:
+        return -np.log1p(-0.98 * limits(kind, least).clip(max=1))
+
+    effect, never = limits("effect", 0.02), np.full((len(sizes), len(names)), 1e300)
+    effect[:, 0] = old.get((None, "effect"), effect[:, 0])
+    level = never.copy()
+    if strays is not None:
+        scale = strays.state["scale"].state
+        level[:, :n_numeric] = np.maximum(-scale["low"], scale["high"]) / 2 + 5
+        state["gauge_"] = _gauge(strays.state, len(names))
+    shares = on_shares("missing", 0.1), on_shares("out of range", 0.1), on_shares("stuck", 0.5)
+    values = np.stack([effect, level, never, *shares, never, never], axis=1)
+    state["limits_"] = _ours("Limits", sizes=sizes, values=values)
+
+
+def _gauge(strays: _State, width: int) -> Record:
+    counts, n_rows = strays["common"], strays["n_rows"]
+    common = np.full((max(map(len, counts), default=0) + 1, width), np.nan)
+    shares = np.zeros(common.shape)
+    for j, found in enumerate(counts):
+        values = sorted(found, key=found.get, reverse=True)
+        common[: len(values), j] = values
+        shares[: len(values), j] = [found[value] / n_rows for value in values]
+    n_levels = [len(column.state["levels"]) for column in strays["schema"].state["categorical"]]
+    # Format 1 did not count levels, so each is taken to be able to fill a window.
+    for j, n in enumerate(n_levels, len(counts)):
+        common = np.pad(common, ((0, max(n - len(common), 0)), (0, 0)), constant_values=np.nan)
+        shares = np.pad(shares, ((0, len(common) - len(shares)), (0, 0)))
+        common[:n, j], shares[:n, j] = np.arange(n), 1
+    return _ours(
+        "Gauge",
+        scale=strays["scale"],
+        magnitudes=np.full((3, len(counts)), np.nan),
+        gap_shares=strays["marked"][0] / n_rows,
+        common=common,
+        common_shares=shares,
+        seen=[np.arange(n + 2) < n for n in n_levels],
+        partners=None,
+    )
 
 
 def _source(model: object, schema: _State, target: Record, with_scores: bool) -> Record | None:
@@ -147,7 +207,7 @@ def _unpacked(rows: np.ndarray, detector: _State, rest: str) -> np.ndarray:
 
 def _gaussian_splits(state: _State) -> None:
     ensemble, target = state["ensemble_"], _ours("Target", classes=state["classes_"])
-    state.update(target_=target, seed_=0, stand_in_=None, source_=None)
+    state.update(target_=target, seed_=0, stand_in_=None, source_=None, scorer_=None)
     if ensemble is None:
         return
     old = ensemble.state
@@ -251,7 +311,8 @@ def _summary_value(value: Any, detector: _State) -> object:
     if "detector_" in detector:
         inner = detector["detector_"].state
         if "limits_" in detector:
-            return _summary_value(value[0], inner), value[1]
+            no_rows = _ours("RowSample", rows=np.empty((0, 0)), n_seen=0, cap=1000, seed=0)
+            return _summary_value(value[0], inner), no_rows
         return _summary_value(value, inner)
     if "baseline_" in detector:
         return _kept_rows(value[0], value[1], detector)
@@ -317,6 +378,12 @@ def _error_signal(state: _State) -> Record:
     return _ours("ErrorSignal", source=source, width=None)
 
 
+def _window(state: _State) -> Record:
+    result = state["result"]
+    results = {} if result is None else {result.state["detector"]: result}
+    return _ours("Window", results=results, **state)
+
+
 def _numbers(state: _State) -> Record:
     return _ours("Numbers", slack=np.zeros(len(state["ties"])), **state)
 
@@ -353,6 +420,7 @@ _PARTS: dict[str, Callable[[_State], Record]] = {
     "Ranked": _ranked,
     "RiverWatch": _river_watch,
     "Summary": _summary,
+    "Window": _window,
     "WindowWatch": _window_watch,
 }
 _STEPS = (_from_1_to_2,)

@@ -19,6 +19,7 @@ from driftsplit.gaussian_split.feature_splits import FeatureSplits
 from driftsplit.gaussian_split.result import GaussianSplitResult, Split
 from driftsplit.gaussian_split.score_splits import ScoreSplits
 from driftsplit.gaussian_split.vote import Settings
+from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.result import DriftResult
 from driftsplit.summary import RowSample, Summary, named_rows
 
@@ -155,6 +156,7 @@ class GaussianSplitDetector(ModelDetector):
         super()._check_inputs(reference)
         self.classes_ = self.target_.require_classes()
         self.ensemble_: ScoreSplits | FeatureSplits | None = None
+        self.scorer_: PerformanceDetector | None = None
 
     def _fit(self, reference: Batch) -> None:
         settings = Settings(
@@ -175,13 +177,27 @@ class GaussianSplitDetector(ModelDetector):
         if outputs is not None:
             metric.check(outputs)
         y = self.target_.truth(rows.y).astype(int)
-        self.ensemble_ = ScoreSplits.fit(
+        self.ensemble_, reading = ScoreSplits.fit(
             self.schema_, rows, self.classes_, y, outputs, self.design_effects_, settings
         )
         self.encoder_ = self.ensemble_.beliefs.known.encoder
+        scorer = PerformanceDetector(
+            estimator=self.estimator,
+            scoring=dict([settings.scoring]),
+            alpha=self.alpha,
+            min_effect=self._least_change,
+        )
+        self.scorer_ = scorer._share_fit(self, rows, outputs, self.ensemble_.beliefs, reading)
         # Enough rows to resolve the tolerance. A rare class needs many rows of the others.
         enough = 1.8 / max(self._least_change, 1e-3) ** 2 if self.scoring == "accuracy" else np.inf
         self.batch_rows_ = int(np.clip(enough, _LEAST_BATCH_CAP, _MOST_BATCH_CAP))
+
+    @property
+    def judges_loss(self) -> bool:  # type: ignore[override]
+        return self.split_on == "scores"
+
+    def _scorer(self) -> PerformanceDetector | None:
+        return self.scorer_
 
     @property
     def _least_change(self) -> float:

@@ -14,7 +14,7 @@ from driftsplit._tables.batch import Batch
 from driftsplit._tables.schema import Schema
 from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE
 from driftsplit.gaussian_split.attribution import harm_by_column
-from driftsplit.gaussian_split.beliefs import ClassBeliefs, Reading
+from driftsplit.gaussian_split.beliefs import ClassBeliefs, Reading, ReferenceReading
 from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
 from driftsplit.gaussian_split.refit import Refit, gaussian_log_odds
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
@@ -67,7 +67,7 @@ class ScoreSplits:
         outputs: Outputs | None,
         design_effects: np.ndarray,
         settings: Settings,
-    ) -> ScoreSplits:
+    ) -> tuple[ScoreSplits, ReferenceReading]:
         """From rows in random order, with the model's answers as if it had not seen them."""
         beliefs, reading = ClassBeliefs.fit(
             schema,
@@ -92,7 +92,7 @@ class ScoreSplits:
             if not np.isfinite(yardstick.score):
                 raise NoVerdictError(f"{settings.scoring[0]} is not defined on the reference.")
             splits.yardsticks.append(yardstick)
-        return splits
+        return splits, reading
 
     @property
     def metric(self) -> Metric:

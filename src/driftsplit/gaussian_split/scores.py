@@ -11,6 +11,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.learners import Forest, Network, grow_trees
+from driftsplit._models.outputs import Outputs
+from driftsplit._tables.batch import Batch
 from driftsplit.gaussian_split.embedding import Embedding
 from driftsplit.gaussian_split.survey import Survey
 
@@ -88,6 +90,25 @@ class Scores:
         parts = [fold.probabilities(cells[fold_of_row == i]) for i, fold in enumerate(self.folds)]
         places = np.argsort(np.argsort(fold_of_row, kind="stable"))
         return np.ascontiguousarray(np.concatenate(parts, axis=1)[:, places].transpose(0, 2, 1))
+
+
+def mean_answers(probabilities: np.ndarray) -> Outputs:
+    """What the scores say together, as a model would say it."""
+    chances = probabilities.mean(axis=0, dtype=float).T + 0.001 / probabilities.shape[1]
+    chances /= chances.sum(axis=1, keepdims=True)
+    return Outputs(chances.argmax(axis=1), chances)
+
+
+@dataclass
+class ScoresSource:
+    """The scores, standing in for a model that the user did not give."""
+
+    encoder: RowEncoder
+    scores: Scores
+
+    def outputs(self, batch: Batch) -> Outputs:
+        """Their answers for new rows."""
+        return mean_answers(self.scores.probabilities(self.encoder.cells(batch)))
 
 
 def _fit_fold(

@@ -2,73 +2,23 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import overload
 
 from narwhals.stable.v2.typing import IntoDataFrame
 
 from driftsplit._tables.containers import make_frame
+from driftsplit._tables.partitions import partition
 from driftsplit._tables.profile import ColumnProfile
-from driftsplit._typing import Backend, FilePath
-from driftsplit.over_time.times import Time
+from driftsplit._typing import Backend, ColumnLike, FilePath, TableLike
+from driftsplit.over_time import story
+from driftsplit.over_time.extension import extended
+from driftsplit.over_time.frame import figures
+from driftsplit.over_time.watchlist import Watchlist
+from driftsplit.over_time.window import Window
 from driftsplit.result import DriftResult, abridge, notebook_card, to_plain, untested_lines
-
-
-@dataclass(frozen=True)
-class Window:
-    """One stretch of rows.
-
-    Attributes
-    ----------
-    start, end : datetime or number
-        A period's start and the next one's, on the local clock; or the times (without a time
-        column, the positions) of the first and last rows.
-    n_rows : int
-    result : DriftResult or None
-        None if the window could not be judged, and then `note` says why.
-    label : str
-        The start, in words.
-    """
-
-    start: Time
-    end: Time
-    n_rows: int
-    result: DriftResult | None
-    label: str
-    note: str = ""
-
-    @property
-    def drift(self) -> bool | None:
-        return None if self.result is None else self.result.drift
-
-    @property
-    def drifted_features(self) -> list[Hashable]:
-        return [] if self.result is None else self.result.drifted_features
-
-    def effect(self, column: Hashable) -> float:
-        """Look up a column's effect.
-
-        Parameters
-        ----------
-        column : name or position
-
-        Returns
-        -------
-        float
-            0 unless it is behind an alarm in this window.
-        """
-        feature = None if self.result is None else self.result.features.get(column)
-        return feature.effect if feature is not None and feature.drift else 0.0
-
-
-def time_label(value: Time, name: Hashable) -> str:
-    """A window's start as people would say it."""
-    if isinstance(value, dt.datetime):
-        return f"{value:%Y-%m-%d}" if value.time() == dt.time() else f"{value:%Y-%m-%d %H:%M}"
-    return f"row {value:,}" if name is None else f"{name} {value:.10g}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,12 +34,16 @@ class DriftHistory:
         The time column.
     profiles : tuple of (Window, ColumnProfile)
         The leading columns' distributions, each in the window where it was worst.
+    replay : str
+        How labels were held back, in words, or nothing.
     """
 
     windows: tuple[Window, ...]
     reference: str
     time: Hashable = None
     profiles: tuple[tuple[Window, ColumnProfile], ...] = ()
+    replay: str = ""
+    _watchlist: Watchlist | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.windows)
@@ -108,7 +62,7 @@ class DriftHistory:
 
     @property
     def results(self) -> list[DriftResult]:
-        """The results of the windows that were judged."""
+        """The leading result of each window that was judged."""
         return [window.result for window in self if window.result is not None]
 
     @property
@@ -123,9 +77,55 @@ class DriftHistory:
     def drifted_features(self) -> list[Hashable]:
         """The columns behind the alarms, by their summed effect in them."""
         totals: Counter[Hashable] = Counter()
-        for result in self.results:
-            totals.update({name: result.features[name].effect for name in result.drifted_features})
+        for window in self.alarms:
+            totals.update({name: window.effect(name) for name in window.drifted_features})
         return [name for name, _ in totals.most_common()]
+
+    def extend(
+        self, X: TableLike, y: ColumnLike | None = None, *, first_row: int | None = None
+    ) -> DriftHistory:
+        """Go on with later rows, and with labels that have come since. This history stays as it is.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            Later rows fill up the last window and make new ones. Earlier rows bring their labels,
+            which then decide their windows. Pass all rows of such a window.
+        y : array-like of shape (n_rows,) or column name, optional
+            It may have gaps.
+        first_row : int, optional
+            Where windows are counts of rows, the position of the first row of `X` in the whole
+            table. By default `X` follows on.
+
+        Returns
+        -------
+        DriftHistory
+        """
+        if self._watchlist is None or self._watchlist.progress is None:
+            raise ValueError(
+                "This history holds no detectors to go on with. It is a replay, had a moving "
+                "reference, or was saved without them. Scan the whole table again."
+            )
+        watchlist, windows = extended(
+            self._watchlist,
+            self._watchlist.progress,
+            self.windows,
+            partition(X, y=y),
+            self.time,
+            first_row,
+        )
+        profiles = watchlist.profiles(windows)
+        return replace(self, windows=windows, profiles=profiles, _watchlist=watchlist)
+
+    def without_detectors(self) -> DriftHistory:
+        """Drop the detectors, and with them your model and all rows, as for a file to pass on.
+
+        Returns
+        -------
+        DriftHistory
+            It cannot be extended.
+        """
+        return replace(self, _watchlist=None)
 
     def to_frame(self, backend: Backend | None = None) -> IntoDataFrame:
         """Tabulate the windows.
@@ -138,18 +138,12 @@ class DriftHistory:
         Returns
         -------
         data frame
-            One row a window.
+            One row a window. For each metric it has the value, ``_low`` and ``_high`` by what was
+            known at the time, with their `source` and `n_labels`; the same three for
+            ``_estimate`` and ``_true``; and ``_reference``. A figure that cannot be trusted is
+            missing. `excess` is the statistic over its threshold.
         """
-        columns = {
-            name: [getattr(window, name) for window in self]
-            for name in ("start", "end", "n_rows", "drift")
-        }
-        for name in ("statistic", "threshold", "estimated_loss"):
-            values = [getattr(window.result, name, None) for window in self]
-            if any(value is not None for value in values):
-                columns[name] = values
-        columns["drifted_features"] = [", ".join(map(str, w.drifted_features)) for w in self]
-        return make_frame({**columns, "note": [window.note for window in self]}, backend)
+        return make_frame(figures(self.windows), backend)
 
     def to_dict(self) -> dict[str, object]:
         """Export every window and result.
@@ -181,7 +175,7 @@ class DriftHistory:
         str
             A self-contained page.
         """
-        from driftsplit.display.report import history_report
+        from driftsplit.display.history_report import history_report
 
         return history_report(self, path)
 
@@ -192,17 +186,19 @@ class DriftHistory:
         -------
         str
         """
-        n_judged = len(self.results)
-        if (first := self.first_alarm) is None:
-            return f"No drift in any of {n_judged:,} windows."
-        return f"Drift in {len(self.alarms):,} of {n_judged:,} windows, first at {first.label}."
+        return story.headline(self.windows)[0]
 
     def _details(self) -> list[str]:
         lines = [f"Reference: {self.reference}"]
-        if (first := self.first_alarm) is not None:
-            lines.append(f"Behind the first alarm: {abridge(first.drifted_features)}")
+        if self.replay:
+            lines.append(f"A replay, with {self.replay}")
+        lines += story.latest_scores(self.windows)
+        if (first := self.first_alarm) is not None and self.drifted_features:
+            lines.append(
+                f"Behind the first alarm: {abridge(first.drifted_features) or 'no column'}"
+            )
             lines.append(f"Behind all alarms: {abridge(self.drifted_features)}")
-        lines += untested_lines({n: why for r in self.results for n, why in r.skipped.items()})
+        lines += untested_lines(story.untested(self.windows))
         if unjudged := [window.label for window in self if window.result is None]:
             lines.append(f"Not judged: {abridge(unjudged, 5)}")
         return lines
@@ -211,4 +207,4 @@ class DriftHistory:
         return "\n  ".join([self.headline(), *self._details()])
 
     def _repr_html_(self) -> str:
-        return notebook_card(bool(self.alarms), self.headline(), self._details())
+        return notebook_card(story.headline(self.windows)[1], self.headline(), self._details())

@@ -2,37 +2,27 @@
 
 from __future__ import annotations
 
-import sys
-import time as clock
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_scalar, get_tags
+from sklearn.utils import check_scalar
 
-from driftsplit._models.libraries import is_fitted
 from driftsplit._parameters import check_choice
 from driftsplit._tables.partitions import SAMPLE_ROWS, Partitions, WholeTable, partition
-from driftsplit._tables.profile import ColumnProfile
 from driftsplit._tables.rows import Rows
 from driftsplit._typing import ColumnLike, TableLike
-from driftsplit.base import BaseDriftDetector
-from driftsplit.compose.time_calibrated import TimeCalibratedDetector
-from driftsplit.compose.wrapper import Held, WrappedDetector, fresh, held_detector, verdict_if_any
-from driftsplit.over_time.history import DriftHistory, Window, time_label
+from driftsplit.over_time.arrivals import Arrivals, Delay
+from driftsplit.over_time.history import DriftHistory
+from driftsplit.over_time.lineup import Detectors, Entrant, entrants, line_up, warn_of_unused_labels
+from driftsplit.over_time.watchlist import Watchlist, counted
+from driftsplit.over_time.window import Window, time_label
 from driftsplit.over_time.windows import Cut, Plan, ReferenceEnd, in_time_order, plan_windows
-from driftsplit.result import DriftResult
-from driftsplit.summary import NO_ROWS, Summary
-
-_COLUMNS_PROFILED = 6
-_QUIET_SECONDS = 3
 
 
 def scan(
-    detector: Held,
+    detector: Detectors,
     X: TableLike,
     y: ColumnLike | None = None,
     *,
@@ -41,14 +31,16 @@ def scan(
     window: int | None = None,
     reference: ReferenceEnd = None,
     mode: str = "fixed",
+    label_delay: Delay = 0,
+    n_labels: int | None = None,
     calibrate: bool = True,
     progress: bool = True,
 ) -> DriftHistory:
-    """Judge each window of a table, to learn when it drifted and in which columns.
+    """Judge each window of a table, to learn how good the model was, and what changed when.
 
     Parameters
     ----------
-    detector : detector
+    detector : detector, or a list or dict of them
         A copy is fitted on the reference. A fitted one is used as it is, on every row, unless
         `reference` is given. One in a `FrozenEstimator` always is, on the rows after `reference`.
     X : table of shape (n_rows, n_columns)
@@ -56,7 +48,8 @@ def scan(
         With `time`, these are cut by period only, and a number of reference rows is extended to
         whole periods.
     y : array-like or column name, optional
-        Labels, which may be missing for rows that have none yet.
+        Labels, which may be missing for rows that have none yet. Where a detector judges a model,
+        a window's labels decide its verdict, and those of earlier windows teach its estimates.
     time : column name, optional
         Dates, ISO text or numbers to sort by, in a column or a pandas index ("index" if that has
         no name). It is not tested. Without it, rows are in order.
@@ -71,8 +64,14 @@ def scan(
     mode : {"fixed", "sliding", "expanding"}, default="fixed"
         A sliding reference is as many rows just before each window, and an expanding one is all
         of them. Both refit the detector for every window.
+    label_delay : int or duration, default=0
+        Replay what would have been known if labels came this many windows late, or after a time
+        such as "30 days". With 2, the labels of the window before last have just come.
+    n_labels : int, optional
+        Replay an audit of this many rows a window, in place of all the labels.
     calibrate : bool, default=True
-        Wrap the detector in a `TimeCalibratedDetector`, whose limits come from the first reference.
+        Wrap each detector in a `TimeCalibratedDetector`, whose limits come from the first
+        reference. That never excuses a model's loss.
     progress : bool, default=True
         Count the windows on standard error, once a run has taken three seconds.
 
@@ -89,40 +88,39 @@ def scan(
     >>> history.first_alarm.start, sorted(history.drifted_features)
     (7000, [0, 1, 2, 3, 4])
     """
-    is_frozen = isinstance(detector, FrozenEstimator)
-    detector = held_detector(detector)
-    is_ready = is_frozen or (reference is None and is_fitted(detector))
+    chosen = entrants(detector, has_reference=reference is not None)
+    are_ready = [one.is_ready for one in chosen.values()]
     parts = partition(X, y=y)
-    _check_options(parts, time, period, window, mode, is_ready)
-    plan = plan_windows(parts, time, period, window, reference or 0 if is_ready else reference)
-    if is_ready:
-        description = f"the {detector.n_reference_:,} rows that fitted the detector"
-    else:
-        detector = _calibrated(fresh(detector), plan) if calibrate else fresh(detector)
-        detector.fit(_reference(detector, plan))
-        first = time_label(plan.cuts[0].start, time)
-        description = {
-            "fixed": f"the first {plan.n_reference:,} rows, before {first}",
-            "sliding": f"the {plan.n_reference:,} rows before each window",
-            "expanding": "all rows before each window",
-        }[mode]
-    summaries = {}
+    _check_options(parts, time, period, window, mode, any(are_ready))
+    plan = plan_windows(
+        parts, time, period, window, reference or 0 if all(are_ready) else reference
+    )
+    arrivals = Arrivals.of(plan, label_delay, n_labels)
+    if arrivals.is_replay:
+        _check_replay(
+            chosen, has_labels=y is not None, refits_on_audits=bool(n_labels) and mode != "fixed"
+        )
+    sizes = [cut.n_rows for cut in plan.cuts if cut.n_rows]
+    watchlist = line_up(chosen, _reference(plan), sizes, calibrate=calibrate)
+    if y is not None:
+        warn_of_unused_labels(chosen, watchlist)
     if mode == "fixed":
-        summaries = plan.parts.summarise(partial(_summarise, detector), by=plan.cutter)
-    windows = []
-    for cut in _counted(plan.cuts, progress):
-        current, summary = detector, summaries.pop(cut.key, NO_ROWS)
-        if mode != "fixed" and cut.n_rows >= detector.min_batch_size:
-            current = _refit(detector, _reference(detector, plan, cut, mode))
-            summary = plan.rows_of(cut).summarise(partial(_summarise, current))[None]
-        windows.append(_window(detector, time, verdict_if_any(current, summary), cut))
-    history = DriftHistory(tuple(windows), description, time)
-    if not history.results:
-        least = detector.min_batch_size
-        raise ValueError(f"No window has the {least} rows that a verdict needs. Use longer ones.")
-    if is_ready or not isinstance(plan.parts, WholeTable):
-        return history
-    return replace(history, profiles=tuple(_profiles(history, detector, plan, mode)))
+        judged = watchlist.run(plan, arrivals)
+    else:
+        judged = _refitted_windows(chosen, watchlist, plan, arrivals, mode)
+    windows = counted(judged, len(plan.cuts), progress)
+    if all(one.result is None for one in windows):
+        why = max(windows, key=lambda one: one.n_rows).note
+        raise ValueError(f"No window can be judged: the longest has {why}. Use longer ones.")
+    watchlist.progress = plan.progress
+    return DriftHistory(
+        windows,
+        _describe_reference(chosen, plan, mode),
+        time,
+        watchlist.profiles(windows),
+        _describe_replay(label_delay, n_labels),
+        watchlist if mode == "fixed" and not arrivals.is_replay else None,
+    )
 
 
 def _check_options(
@@ -150,69 +148,74 @@ def _check_options(
         check_scalar(window, "window", Integral, min_val=1)
 
 
-def _calibrated(detector: BaseDriftDetector, plan: Plan) -> BaseDriftDetector:
-    if isinstance(detector, TimeCalibratedDetector):
-        return detector
-    usual = int(np.median([cut.n_rows for cut in plan.cuts if cut.n_rows]))
-    return TimeCalibratedDetector(detector, window=usual, alpha=detector.unwrap().alpha)
+def _check_replay(chosen: dict[str, Entrant], *, has_labels: bool, refits_on_audits: bool) -> None:
+    if not (has_labels and any(one.judges_a_model for one in chosen.values())):
+        raise ValueError(
+            "label_delay and n_labels need y, and a detector that judges a model, such as "
+            "PerformanceDetector."
+        )
+    if refits_on_audits:
+        raise ValueError('A few labels cannot refit a detector, so n_labels needs mode="fixed".')
+    for name, one in chosen.items():
+        if one.detector.needs_batch_labels:
+            raise ValueError(f"{name} needs each window's own labels, which a replay holds back.")
 
 
-def _reference(
-    detector: BaseDriftDetector, plan: Plan, cut: Cut | None = None, mode: str = "fixed"
+def _reference(plan: Plan) -> Rows | None:
+    """The first rows, in time order."""
+    if not plan.n_reference:
+        return None
+    return in_time_order(plan.rows_before().sample(SAMPLE_ROWS, 0))
+
+
+def _refitted_windows(
+    chosen: dict[str, Entrant], first: Watchlist, plan: Plan, arrivals: Arrivals, mode: str
+) -> Iterator[Window]:
+    needs_labels = any(one.needs_labels for one in chosen.values())
+    least = min(one.detector.min_batch_size for one in chosen.values())
+    for cut in plan.cuts:
+        watchlist = first.copy(keeps_latest=False)
+        if cut.n_rows >= least:
+            reference = _moving_reference(plan, cut, arrivals, mode, needs_labels)
+            watchlist = line_up(chosen, reference, [cut.n_rows], calibrate=False, earlier=first)
+        yield from watchlist.run(replace(plan, parts=plan.rows_of(cut), cuts=[cut]), arrivals)
+        first.worst = watchlist.worst
+
+
+def _moving_reference(
+    plan: Plan, cut: Cut, arrivals: Arrivals, mode: str, needs_labels: bool
 ) -> Rows:
-    """The rows that a window is compared with, in time order."""
-    rows = plan.rows_before(None if mode == "fixed" else cut).sample(SAMPLE_ROWS, 0)
-    if not isinstance(plan.parts, WholeTable):
-        rows = in_time_order(rows)
-    if get_tags(detector).target_tags.required:
-        rows = rows.labelled()
-    return rows.take(slice(-plan.n_reference, None)) if mode == "sliding" else rows
+    """The rows before a window, up to the first whose label has not come."""
+    rows = plan.rows_before(cut).sample(SAMPLE_ROWS, 0)
+    has_come = plan.cutter.is_reference(rows) | (arrivals.of_rows(rows) <= cut.key)
+    rows = rows.take(np.flatnonzero(has_come))
+    if mode == "expanding":
+        return rows
+    return (rows.labelled() if needs_labels else rows).take(slice(-plan.n_reference, None))
 
 
-def _summarise(detector: BaseDriftDetector, rows: Rows) -> Summary:
-    return detector.summarise(rows.labelled() if detector.needs_batch_labels else rows)
+def _describe_reference(chosen: dict[str, Entrant], plan: Plan, mode: str) -> str:
+    first = time_label(plan.cuts[0].start, plan.time)
+    leading = {
+        "fixed": f"the first {plan.n_reference:,} rows, before {first}",
+        "sliding": f"the {plan.n_reference:,} rows before each window",
+        "expanding": "all rows before each window",
+    }[mode]
+    found = [
+        f"the {one.detector.n_reference_:,} rows that fitted the detector"
+        if one.is_ready
+        else leading
+        for one in chosen.values()
+    ]
+    return ", or ".join(dict.fromkeys(found))
 
 
-def _window(
-    detector: BaseDriftDetector, time: Hashable, result: DriftResult | None, cut: Cut
-) -> Window:
-    if result is not None:
-        note = ""
-    elif not cut.n_rows:
-        note = "no rows"
-    elif cut.n_rows < detector.min_batch_size:
-        note = "too few rows"
-    else:
-        note = detector.unwrap()._why_no_verdict
-    return Window(cut.start, cut.end, cut.n_rows, result, time_label(cut.start, time), note)
-
-
-def _refit(detector: BaseDriftDetector, reference: Rows) -> BaseDriftDetector:
-    if isinstance(detector, TimeCalibratedDetector):
-        return detector.with_reference(reference)
-    return fresh(detector).fit(reference)
-
-
-def _profiles(
-    history: DriftHistory, detector: BaseDriftDetector, plan: Plan, mode: str
-) -> Iterator[tuple[Window, ColumnProfile]]:
-    """The leading columns' distributions, each in its worst window and as it was tested."""
-    levels = detector.unwrap().schema_.categorical_names
-    for name in history.drifted_features[:_COLUMNS_PROFILED]:
-        worst = int(np.argmax([window.effect(name) for window in history]))
-        cut = plan.cuts[worst]
-        old, new = _reference(detector, plan, cut, mode), plan.rows_of(cut).sample(SAMPLE_ROWS, 0)
-        if isinstance(detector, WrappedDetector):
-            old, new = detector._innermost_rows(old), detector._innermost_rows(new)
-        yield history[worst], ColumnProfile.of(old.X, new.X, name, name in levels)
-
-
-def _counted(cuts: list[Cut], show: bool) -> Iterator[Cut]:
-    next_report, has_shown = clock.monotonic() + _QUIET_SECONDS, False
-    for done, cut in enumerate(cuts):
-        if show and clock.monotonic() > next_report:
-            print(f"\rscan: {done} of {len(cuts)} windows", end="", file=sys.stderr, flush=True)
-            next_report, has_shown = clock.monotonic() + 0.5, True
-        yield cut
-    if has_shown:
-        print(f"\rscan: {len(cuts)} of {len(cuts)} windows", file=sys.stderr)
+def _describe_replay(delay: Delay, n_labels: int | None) -> str:
+    how = []
+    if n_labels:
+        how.append(f"{n_labels:,} labels a window")
+    if isinstance(delay, Integral) and not isinstance(delay, np.timedelta64):
+        delay = f"{delay} window{'s' * (delay != 1)}" if delay else ""
+    if delay:
+        how.append(f"labels that come {delay} late")
+    return " and ".join(how)

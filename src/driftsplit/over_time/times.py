@@ -110,17 +110,17 @@ class Periods:
     offset: int = 0
 
     @classmethod
-    def of(cls, period: str | float, are_dates: bool) -> Periods:
-        """From `scan`'s parameter."""
+    def of(cls, period: str | float, are_dates: bool, name: str = "period") -> Periods:
+        """From the parameter of `scan` that has this name."""
         if not are_dates:
             if not (isinstance(period, Real) and float(period) > 0):
                 raise ValueError(
-                    f"The time column holds numbers, so period must be one: {period!r}."
+                    f"The time column holds numbers, so {name} must be one: {period!r}."
                 )
             return cls(cast("float", period))
         match = re.fullmatch(r"([1-9]\d* ?)?([a-z]+?)s?", str(period).lower())
         if not match or match[2] not in PERIODS:
-            raise ValueError(f'period must be one of {[*PERIODS]}, or like "6 hours": {period!r}.')
+            raise ValueError(f'{name} must be one of {[*PERIODS]}, or like "6 hours": {period!r}.')
         unit, count, offset = PERIODS[match[2]]
         return cls(count * int(match[1] or 1), unit, offset)
 
@@ -131,6 +131,15 @@ class Periods:
             return np.floor(np.round(times / self.length, 9)).astype(np.int64)
         units = times.astype(f"M8[{self.unit}]").astype(np.int64)
         return (units + self.offset) // int(self.length)
+
+    def after(self, times: np.ndarray) -> np.ndarray:
+        """The times one period later. A month after 31 January is the end of February."""
+        if self.unit is None:
+            return times + self.length
+        starts = times.astype(f"M8[{self.unit}]")
+        moved = starts + int(self.length)
+        latest = (moved + 1).astype("M8[us]") - np.timedelta64(1, "us")
+        return np.minimum(moved + (times - starts), latest)
 
     def start(self, number: int) -> Time:
         """The time at which a period starts."""

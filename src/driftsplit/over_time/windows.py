@@ -6,7 +6,7 @@ It never holds the rows' times, only sums over them, so the rows may stay where 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -105,7 +105,7 @@ class Cutter:
     """
 
     measure: str
-    limit: int | np.datetime64
+    limit: float | np.datetime64
     periods: Periods | None
     window: int = 0
 
@@ -125,12 +125,38 @@ class Cutter:
         found = positions_by_value(self.keys(rows)[later])
         return {key: later[places] for key, places in found.items()}
 
+    def only(self, keys: Collection[int], rows: Rows) -> dict[Hashable, np.ndarray]:
+        """The positions of the rows of some windows."""
+        return {key: places for key, places in self(rows).items() if key in keys}
+
     def before(self, key: int | None, rows: Rows) -> Rows:
         """The reference's rows, and with a `key` those of all earlier windows."""
         is_earlier = self.is_reference(rows)
         if key is not None:
             is_earlier |= self.keys(rows) < key
         return rows.take(np.flatnonzero(is_earlier))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a table has been cut.
+
+    Attributes
+    ----------
+    first_time : time or position
+        Of the first row after the reference.
+    latest : Span
+        The last window's.
+    n_rows : int
+        With the reference.
+    """
+
+    cutter: Cutter
+    first_key: int
+    last_key: int
+    first_time: float | np.datetime64
+    latest: Span
+    n_rows: int
 
 
 @dataclass
@@ -141,6 +167,8 @@ class Plan:
     cutter: Cutter
     n_reference: int
     cuts: list[Cut]
+    time: Hashable
+    progress: Progress | None = None
 
     def rows_before(self, cut: Cut | None = None) -> Partitions:
         """The reference, and with a `cut` all windows before that one."""
@@ -157,13 +185,26 @@ def _window_rows(cutter: Cutter, key: int, rows: Rows) -> Rows:
 
 def in_time_order(rows: Rows) -> Rows:
     """Rows that have been timed or numbered, sorted."""
-    return rows.take(
-        np.argsort(np.asarray(rows.beside.get("instant", _times(rows))), kind="stable")
-    )
+    times = np.asarray(rows.beside.get("instant", _times(rows)))
+    return rows if (times[1:] >= times[:-1]).all() else rows.take(np.argsort(times, kind="stable"))
 
 
 def _times_alone(rows: Rows) -> Rows:
     return replace(rows, X=_times(rows))
+
+
+def _moved_on(first_row: int, rows: Rows) -> Rows:
+    return rows.with_values(position=rows.positions + first_row)
+
+
+def timed(parts: Partitions, time: Hashable, first_row: int) -> Partitions:
+    """The rows with their times and, if they can be put in order here, their positions."""
+    if time is not None:
+        parts = parts.map(partial(with_times, time))
+        if not isinstance(parts, WholeTable):
+            return parts
+        parts = parts.map(in_time_order)
+    return parts.numbered().map(partial(_moved_on, first_row))
 
 
 def plan_windows(
@@ -175,12 +216,7 @@ def plan_windows(
 ) -> Plan:
     """Cut a table as `scan`'s parameters ask."""
     is_ordered = time is None or isinstance(parts, WholeTable)
-    if time is not None:
-        parts = parts.map(partial(with_times, time))
-    if time is not None and is_ordered:
-        parts = parts.map(in_time_order)
-    if is_ordered:
-        parts = parts.numbered()
+    parts = timed(parts, time, 0)
     clock = parts.map(_times_alone)
     outline = clock.summarise(Outline.of).get(None)
     if outline is None or not outline.span.n_rows:
@@ -194,20 +230,22 @@ def plan_windows(
     window = window or _usual_window(n_rows)
     n_windows = n_rows // window if periods is None else np.ptp(periods.number(outline.span.ends))
     if n_windows > _MOST_WINDOWS:
-        raise ValueError(
-            f"That makes {n_windows:,} windows, and the limit is {_MOST_WINDOWS:,}. Use longer "
-            "ones, or look for a stray time."
-        )
+        raise _too_many_windows(n_windows)
     blank = Cutter("position", 0, periods, window)
     cutter = _with_reference(blank, clock, outline, reference, is_ordered)
-    spans = clock.summarise(Span.of, by=cutter)
+    spans = _in_order(clock.summarise(Span.of, by=cutter))
     n_reference = n_rows - sum(span.n_rows for span in spans.values())
     if not spans:
         raise ValueError(
             f"A reference of {n_reference:,} rows leaves none of the {n_rows:,} to scan."
         )
     earlier = clock.map(partial(cutter.before, None)).summarise(Span.of)[None]
-    return Plan(parts, cutter, n_reference, _cuts(spans, periods, earlier))
+    first, last, cuts = min(spans), max(spans), cuts_of(spans, periods)
+    if periods is not None and earlier.n_rows and periods.number(earlier.ends)[1] == first:
+        # The reference took the first part of this period.
+        cuts[0] = replace(cuts[0], start=plain_time(spans[first].ends[0]))
+    progress = Progress(cutter, first, last, spans[first].ends[0], spans[last], n_rows)
+    return Plan(parts, cutter, n_reference, cuts, time, progress)
 
 
 def _with_reference(
@@ -255,19 +293,22 @@ def _in_order(spans: dict[Hashable, Span]) -> dict[int, Span]:
     return dict(sorted((key, span) for key, span in spans.items() if isinstance(key, int)))
 
 
-def _cuts(found: dict[Hashable, Span], periods: Periods | None, earlier: Span) -> list[Cut]:
-    spans = _in_order(found)
+def cuts_of(spans: Mapping[int, Span], periods: Periods | None) -> list[Cut]:
+    """Every window from the first of these to the last, empty periods too."""
+    keys = range(min(spans), max(spans) + 1)
+    if len(keys) > _MOST_WINDOWS:
+        raise _too_many_windows(len(keys))
     if periods is None:
-        return [Cut(key, span.n_rows, *map(plain_time, span.ends)) for key, span in spans.items()]
-    first = min(spans)
-    cuts = []
-    for key in range(first, max(spans) + 1):
-        n_rows = spans[key].n_rows if key in spans else 0
-        cuts.append(Cut(key, n_rows, periods.start(key), periods.start(key + 1)))
-    if earlier.n_rows and periods.number(earlier.ends)[1] == first:
-        # The reference took the first part of this period.
-        cuts[0] = replace(cuts[0], start=plain_time(spans[first].ends[0]))
-    return cuts
+        return [Cut(key, spans[key].n_rows, *map(plain_time, spans[key].ends)) for key in keys]
+    sizes = {key: span.n_rows for key, span in spans.items()}
+    return [Cut(key, sizes.get(key, 0), periods.start(key), periods.start(key + 1)) for key in keys]
+
+
+def _too_many_windows(n_windows: int) -> ValueError:
+    return ValueError(
+        f"That makes {n_windows:,} windows, and the limit is {_MOST_WINDOWS:,}. Use longer ones, "
+        "or look for a stray time."
+    )
 
 
 def _usual_period(outline: Outline, are_dates: bool) -> str | float | None:

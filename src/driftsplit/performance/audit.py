@@ -112,8 +112,11 @@ class Audit:
             )
         if self.index is not None:
             check_order(self.index[self.drawn], "labels", labels)
+        return self._judge(self.target.truth(labels, allow_gaps=True))
+
+    def _judge(self, drawn_truth: np.ndarray) -> PerformanceResult:
         truth = np.full(len(self.batch), np.nan)
-        truth[self.drawn] = self.target.truth(labels, allow_gaps=True)
+        truth[self.drawn] = drawn_truth
         n_labels = int(np.count_nonzero(~np.isnan(truth)))
         if n_labels < LEAST_LABELS:
             raise ValueError(f"An audit needs at least {LEAST_LABELS} labels, and has {n_labels}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import zlib
+import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Self, cast
@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.libraries import fitted_classes, thawed
 from driftsplit._models.metrics import Scoring, name_scorers, wants_classes
-from driftsplit._models.outputs import Target
+from driftsplit._models.outputs import Outputs, Target
 from driftsplit._stats.marginals import Marginals
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.labels import MOST_CLASSES, class_positions
@@ -22,29 +22,42 @@ from driftsplit._tables.rows import Rows, pandas_index
 from driftsplit._tables.table import Table
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
+from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
+from driftsplit.gaussian_split.scores import ScoresSource, mean_answers
 from driftsplit.performance.audit import LEAST_LABELS, Audit
-from driftsplit.performance.estimator import Expectation, ScoreEstimator
+from driftsplit.performance.estimator import ScoreEstimator
 from driftsplit.performance.label_free import LabelFree
 from driftsplit.performance.memory import MOST_ROWS, Memory
-from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.residuals import (
+    Residuals,
+    learn_residuals,
+)
 from driftsplit.performance.result import (
-    ALL_LABELS,
-    LATE_LABELS,
-    NO_LABELS,
-    SOME_LABELS,
     PerformanceResult,
 )
 from driftsplit.performance.rows import KeptRows, ScoredRows
-from driftsplit.performance.sampling import Design
-from driftsplit.performance.verdict import Baseline, Judge, with_new_labels
-from driftsplit.summary import NO_ROWS, RowSample, Summary, every_nth, named_rows, sample_positions
+from driftsplit.performance.scorecard import Scorecard
+from driftsplit.performance.verdict import Baseline, Judge
+from driftsplit.result import DriftResult
+from driftsplit.summary import NO_ROWS, RowSample, Summary, named_rows, sample_positions
 
 # The scores that are kept of a reference, and of a batch: rows times classes.
 _REFERENCE_ANSWERS, _BATCH_ANSWERS = 400_000, 2_000_000
 _LEAST_ROWS_ANSWERED = 20_000
 _ROWS_BELIEVED = 20_000
 _ROWS_DETAILED = 5000
-_ROWS_SPLIT_BY_CAUSE = 2000
+# This allows for neighbours that are alike. More would excuse a model's bad months as ordinary.
+_MOST_DESIGN_EFFECT_OF_A_WINDOW = 1.5
+_SHARED_WITH_SPLITS = (
+    "schema_",
+    "n_reference_",
+    "n_features_in_",
+    "design_effects_",
+    "seed_",
+    "target_",
+    "source_",
+    "stand_in_",
+)
 
 
 class PerformanceDetector(ModelDetector):
@@ -95,7 +108,10 @@ class PerformanceDetector(ModelDetector):
     'confirmed'
     """
 
+    estimator_: ScoreEstimator | None
+    judges_loss = True
     _needs_labels = True
+    _most_design_effect = np.inf
 
     def __init__(
         self,
@@ -174,46 +190,88 @@ class PerformanceDetector(ModelDetector):
         else:
             batch, outputs = self._fit_source(reference, self._answered_rows(_REFERENCE_ANSWERS))
         rows = ScoredRows(outputs, target.truth(batch.y), batch.weight, np.empty((len(batch), 0)))
-        default = "neg_mean_absolute_error" if target.classes is None else "accuracy"
+        self._measure_reference(batch, rows)
+        tame = np.flatnonzero(~target.is_wild(rows.truth))[:_ROWS_BELIEVED]
+        batch, rows = batch.take(tame), rows.take(tame)
+        if target.classes is not None and len(target.classes) > MOST_CLASSES:
+            self.encoder_, self.estimator_ = RowEncoder.learn(self.schema_, batch), None
+            self._keep_marginals(batch, None)
+            return
+        residuals = learn_residuals(rows, target)
+        settings = self.baseline_.metrics, self.design_effects_, self.seed_, self.n_jobs
+        label_free = LabelFree.fit(self.schema_, batch, rows, residuals, *settings)
+        self._keep_beliefs(batch, rows, residuals, label_free)
+
+    def _measure_reference(self, batch: Batch, rows: ScoredRows) -> None:
+        default = "neg_mean_absolute_error" if self.target_.classes is None else "accuracy"
         scorers = name_scorers(default if self.scoring is None else self.scoring)
         groups = batch.groups if self.design_effects_.max(initial=2) > 1 else None
-        self.baseline_ = Baseline(scorers, target, rows, groups)
+        self.baseline_ = Baseline(scorers, self.target_, rows, groups)
         self.reference_score_ = self.baseline_.references[0].score
-        tame = np.flatnonzero(~target.is_wild(rows.truth))[:_ROWS_BELIEVED]
-        self._fit_beliefs(batch.take(tame), rows.take(tame))
 
-    def _fit_beliefs(self, batch: Batch, rows: ScoredRows) -> None:
-        classes, importance = self.target_.classes, None
-        self.estimator_: ScoreEstimator | None = None
-        if classes is not None and len(classes) > MOST_CLASSES:
-            self.encoder_ = RowEncoder.learn(self.schema_, batch)
-        else:
-            residuals: ClassResiduals | QuantityResiduals
-            if classes is None:
-                residuals = QuantityResiduals.learn(rows, self.target_)
-            else:
-                residuals = ClassResiduals.learn(rows, len(classes))
-            settings = self.baseline_.metrics, self.design_effects_, self.seed_, self.n_jobs
-            label_free = LabelFree.fit(self.schema_, batch, rows, residuals, *settings)
-            self.encoder_, importance = label_free.encoder, label_free.importance
-            latest = np.argsort(np.asarray(batch.positions))[-MOST_ROWS:]
-            remembered = replace(rows.take(latest), cells=self.encoder_.cells(batch, latest))
-            self.estimator_ = ScoreEstimator(residuals, label_free, Memory(remembered), self.seed_)
-        some = np.arange(min(len(batch), _ROWS_DETAILED))
-        self.marginals_ = Marginals.learn(self.encoder_.cells(batch, some), importance)
+    def _keep_beliefs(
+        self, batch: Batch, rows: ScoredRows, residuals: Residuals, label_free: LabelFree
+    ) -> None:
+        self.encoder_ = label_free.encoder
+        latest = np.argsort(np.asarray(batch.positions))[-MOST_ROWS:]
+        remembered = replace(rows.take(latest), cells=self.encoder_.cells(batch, latest))
+        self.estimator_ = ScoreEstimator(residuals, label_free, Memory(remembered), self.seed_)
+        self._keep_marginals(batch, label_free.importance)
+
+    def _keep_marginals(self, batch: Batch, importance: np.ndarray | None) -> None:
+        self.marginals_ = Marginals.learn(
+            self.encoder_.cells(batch, slice(_ROWS_DETAILED)), importance
+        )
+
+    def _share_fit(
+        self,
+        splits: ModelDetector,
+        batch: Batch,
+        outputs: Outputs | None,
+        beliefs: ClassBeliefs,
+        reading: ReferenceReading,
+    ) -> Self:
+        """Take over what the Gaussian splits have learnt. With no model, they stand in."""
+        for name in _SHARED_WITH_SPLITS:
+            setattr(self, name, getattr(splits, name))
+        self.fit_id_ = f"{splits.fit_id_}, with labels"
+        if outputs is None:
+            self.source_ = ScoresSource(beliefs.known.encoder, beliefs.scores)
+            outputs = mean_answers(reading.probabilities)
+            batch = batch.take(np.arange(len(outputs)))
+        rows = ScoredRows(outputs, self.target_.truth(batch.y), None, np.empty((len(batch), 0)))
+        self._measure_reference(batch, rows)
+        settings = self.baseline_.metrics, self.design_effects_
+        label_free = LabelFree.of_splits(beliefs, reading, rows, batch.groups, *settings)
+        self._keep_beliefs(batch, rows, learn_residuals(rows, self.target_), label_free)
+        return self
 
     @property
     def n_late_labels_(self) -> int:
         return 0 if self.estimator_ is None else self.estimator_.memory.n_labels
 
     @property
-    def _beliefs(self) -> ScoreEstimator:
-        if self.estimator_ is None:
-            raise ValueError(
-                "This detector can only judge a batch with all its labels. It was saved by a "
-                f"release without estimates, so fit it again; or has over {MOST_CLASSES} classes."
-            )
-        return self.estimator_
+    def _scorecard(self) -> Scorecard:
+        baseline = self.baseline_
+        judge = Judge(
+            baseline.metrics, baseline.references, self.alpha, self.min_effect, self._subject
+        )
+        return Scorecard(
+            baseline, self.estimator_, judge, self._scored, self._batch_effect, self.seed_
+        )
+
+    def _batch_effect(self, design_effect: float, n_rows: int) -> float:
+        design_effect = min(design_effect, self._most_design_effect)
+        return float(self._capped(design_effect, n_rows)) if self.min_effect else 1.0
+
+    def _scorer(self) -> Self:
+        return self
+
+    def _for_windows(self) -> Self:
+        """A copy for a scan, where a window's loss is a fact even if the reference had its like."""
+        scorer = copy.copy(self)
+        scorer._most_design_effect = _MOST_DESIGN_EFFECT_OF_A_WINDOW
+        return scorer
 
     def detect(
         self,
@@ -316,75 +374,21 @@ class PerformanceDetector(ModelDetector):
     def _cells(self, summary: Summary) -> np.ndarray:
         return summary.value.detailed.rows["cells"]
 
-    @property
-    def _verdicts(self) -> Judge:
-        metrics, references = self.baseline_.metrics, self.baseline_.references
-        return Judge(metrics, references, self.alpha, self.min_effect, self._subject)
-
     def _test(self, summary: Summary) -> PerformanceResult:
-        kept, n_rows = summary.value, summary.n_rows
-        if kept.labelled.n_seen == n_rows:
-            result = self._by_all_labels(kept, n_rows)
-        elif kept.labelled.n_seen >= LEAST_LABELS:
-            result = self._by_some_labels(kept, n_rows)
-        else:
-            rows = self._scored(kept.detailed.rows)
-            result = self._by_beliefs(self._beliefs.expect(self.baseline_, rows, n_rows))
-            if kept.labelled.n_seen:
-                unused = f" Its {kept.labelled.n_seen} labels are too few to use."
-                result = replace(result, reason=result.reason + unused)
-        result = with_new_labels(result, kept.answered.rows["truth"], self.target_)
+        return self._with_columns(self._scorecard.test(summary.value, summary.n_rows), summary)
+
+    def _with_columns(self, result: PerformanceResult, summary: Summary) -> PerformanceResult:
         return replace(result, features=self._moved_columns(self._cells(summary), result.drift))
 
-    def _by_all_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
-        rows, judge, estimates = self._scored(kept.answered.rows), self._verdicts, []
-        for metric, reference in zip(judge.metrics, judge.references, strict=True):
-            design = self._capped(reference.design_effect, n_rows) if self.min_effect else 1
-            estimates.append(reference.compare(metric, rows, self.target_, float(design)))
-        from_rows = self._loss_from_rows(kept, judge.falls(estimates))
-        return judge.result(estimates, ALL_LABELS, len(rows), judge.harm(estimates), from_rows)
+    def _finished(self, result: PerformanceResult, summary: Summary) -> PerformanceResult:
+        return cast("PerformanceResult", self._vetted(self._with_columns(result, summary), summary))
 
-    def _by_some_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
-        labelled, n_labels = kept.labelled.rows, kept.labelled.n_seen
-        waiting = kept.detailed.rows[np.isnan(kept.detailed.rows["truth"])]
-        counts = [n_labels / len(labelled), (n_rows - n_labels) / max(len(waiting), 1)]
-        rows, judge = self._scored(np.concatenate([labelled, waiting])), self._verdicts
-        estimates = self._beliefs.with_some_labels(
-            self.baseline_, rows, np.repeat(counts, [len(labelled), len(waiting)])
-        )
-        from_rows = self._loss_from_rows(kept, judge.falls(estimates))
-        harm = judge.harm(estimates)
-        return judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
+    def _with_dead_feed(self, result: DriftResult, dead: np.ndarray) -> DriftResult:
+        result = cast("PerformanceResult", super()._with_dead_feed(result, dead))
+        return replace(result, out_of_range=not result.n_labels)
 
-    def _by_beliefs(self, expectation: Expectation) -> PerformanceResult:
-        if expectation.forecasts is not None:
-            return self._verdicts.result(expectation.estimates, LATE_LABELS, 0)
-        result, accounts = (
-            self._verdicts.result(expectation.estimates, NO_LABELS, 0),
-            expectation.accounts,
-        )
-        result = replace(result, account=accounts.likeliest)
-        if not accounts.is_out_of_range:
-            return result
-        reason = "The batch lies too far from the reference for any estimate to be trusted."
-        if accounts.are_answers_stuck:
-            reason = "The model gives every row the same answer, so no estimate can be trusted."
-            result = result.without_estimates()
-        return replace(
-            result,
-            drift=True,
-            threshold=min(result.threshold, result.statistic),
-            out_of_range=True,
-            reason=f"{reason} Label some of its rows: see audit.",
-        )
-
-    def _loss_from_rows(self, kept: KeptRows, falls: np.ndarray) -> list[float] | None:
-        """Each metric's loss if labels meant what they did, where there is a loss to explain."""
-        if self.estimator_ is None or falls.max() < max(self.min_effect, 1e-9):
-            return None
-        records = kept.detailed.rows
-        rows = self._scored(records[every_nth(len(records), _ROWS_SPLIT_BY_CAUSE)])
-        return self.estimator_.label_free.selection_losses(self.baseline_.metrics, rows)
+    def _in_detail(self, batch: Batch) -> ScoredRows:
+        return self._scored(self._detailed(batch, self._truth_so_far(batch), np.arange(len(batch))))
 
     def _read(self, rows: Rows) -> Batch:
         table = Table.of(rows.X, one_column=self.n_features_in_ == 1)
@@ -412,7 +416,7 @@ class PerformanceDetector(ModelDetector):
         self
         """
         self._check_ready()
-        estimator = self._beliefs
+        scorecard = self._scorecard
         if y is None and not isinstance(X, Rows):
             raise ValueError("update needs labels, and y is None.")
         parts = partition(X, y=y, sample_weight=sample_weight)
@@ -420,13 +424,7 @@ class PerformanceDetector(ModelDetector):
         if not len(rows):
             return self
         batch = self._read(rows.take(sample_positions(len(rows), MOST_ROWS, self.seed_)))
-        truth = self._truth_so_far(batch)
-        tame = np.flatnonzero(~self.target_.is_wild(truth))
-        # One wild label is a mistake. If most are wild, that is the news.
-        kept = tame if len(tame) > 0.99 * len(batch) - 1 else np.arange(len(batch))
-        if kept.size:
-            lesson = self._scored(self._detailed(batch, truth, kept))
-            self.estimator_ = estimator.taught(self.baseline_, lesson)
+        self.estimator_ = scorecard.taught(self._in_detail(batch))
         return self
 
     def audit(
@@ -450,46 +448,21 @@ class PerformanceDetector(ModelDetector):
         """
         self._check_ready()
         check_scalar(n_labels, "n_labels", Integral, min_val=LEAST_LABELS)
-        estimator, cap = self._beliefs, max(_LEAST_ROWS_ANSWERED, 4 * n_labels)
+        scorecard, cap = self._scorecard, max(_LEAST_ROWS_ANSWERED, 4 * n_labels)
         found = partition(X, sample_weight=sample_weight).numbered().sample(cap, self.seed_)
         n_rows = round(len(found) / found.share)
         self._check_size("batch", n_rows, self.min_batch_size)
         found = found.take(sample_positions(len(found), cap, self.seed_))
         batch = self._read(found)
-        rows = self._scored(self._detailed(batch, self._truth_so_far(batch), np.arange(len(batch))))
-        expectation = estimator.expect(self.baseline_, rows, n_rows)
-        unlabelled = replace(
-            self._by_beliefs(expectation), features=self._moved_columns(rows.cells, True)
-        )
+        rows = self._in_detail(batch)
+        expectation = scorecard.expect(rows, n_rows)
+        features = self._moved_columns(rows.cells, True)
         summary = replace(self._outline(Table.of(found.X, one_column=True), batch), n_rows=n_rows)
-        metrics = self.baseline_.metrics
-        design = Design.plan(rows, expectation.beliefs, metrics, n_labels)
-        # Each batch gets draws of its own, or the same places in every window would be chosen.
-        seed = int(np.random.default_rng([self.seed_, _checksum(rows)]).integers(2**31))
-        drawn = design.draw(np.empty(0, dtype=int), n_labels, np.random.default_rng(seed))
-        index = pandas_index(X)
-        return Audit(
-            batch=replace(rows, cells=rows.cells[:, :0].copy()),
-            positions=found.positions,
-            index=None if index is None else np.array(list(map(str, index[found.positions]))),
-            beliefs=expectation.beliefs,
-            design=design,
-            drawn=drawn,
-            look=1,
-            scorers=self.baseline_.scorers,
-            target=self.target_,
-            references=self.baseline_.references,
-            forecasts=expectation.forecasts,
-            from_rows=estimator.label_free.selection_losses(
-                metrics, rows.take(every_nth(len(rows), _ROWS_SPLIT_BY_CAUSE))
-            ),
-            unlabelled=cast("PerformanceResult", self._completed(unlabelled, summary)),
-            alpha=self.alpha,
-            min_effect=self.min_effect,
-            subject=self._subject,
-            seed=seed,
+        unlabelled = self._completed(
+            replace(scorecard.by_beliefs(expectation), features=features), summary
         )
-
-
-def _checksum(rows: ScoredRows) -> int:
-    return zlib.crc32(rows.outputs.prediction.tobytes())
+        audit = scorecard.audit(rows, expectation, cast("PerformanceResult", unlabelled), n_labels)
+        index = pandas_index(X)
+        if index is not None:
+            index = np.array(list(map(str, index[found.positions])))
+        return replace(audit, positions=found.positions, index=index)

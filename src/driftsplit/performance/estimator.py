@@ -12,7 +12,7 @@ from driftsplit.performance.label_free import Accounts, LabelFree
 from driftsplit.performance.memory import Forecast, Memory
 from driftsplit.performance.partial import by_outcome, stand_ins, with_labels
 from driftsplit.performance.reference import CONFIDENCE, NORMAL_END, ReferenceScore
-from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.residuals import Residuals
 from driftsplit.performance.rows import Estimate, ScoredRows
 from driftsplit.performance.sampling import SampleScore
 from driftsplit.performance.verdict import Baseline, pooled
@@ -31,19 +31,22 @@ class Expectation:
         None until there are late labels.
     beliefs : Outcomes
         The best for each row.
+    plain_guesses : ndarray of shape (n_metrics, 2)
+        Those that use no late label.
     """
 
     accounts: Accounts
     estimates: list[Estimate]
     forecasts: list[Forecast] | None
     beliefs: Outcomes
+    plain_guesses: np.ndarray
 
 
 @dataclass(frozen=True)
 class ScoreEstimator:
     """The beliefs from the reference, and the memory of late labels."""
 
-    residuals: ClassResiduals | QuantityResiduals
+    residuals: Residuals
     label_free: LabelFree
     memory: Memory
     seed: int
@@ -65,7 +68,7 @@ class ScoreEstimator:
         accounts, estimates, others = self._without_labels(baseline, rows, n_batch)
         # The memory knows nothing of answers that are not the model's.
         if not (self.memory.records and accounts.do_answers_fit):
-            return Expectation(accounts, estimates, None, accounts.blended())
+            return Expectation(accounts, estimates, None, accounts.blended(), others)
         guesses, expected = self.memory.guesses(rows, baseline.metrics, others)
         weights = self.memory.weights(baseline.references)
         forecasts = [
@@ -76,13 +79,18 @@ class ScoreEstimator:
         estimates = [forecast.estimate(reference) for forecast, reference in pairs]
         trust = weights.mean(axis=0)[: len(expected)] + 1e-12
         beliefs = self.residuals.outcomes(rows.outputs, np.average(expected, 0, trust))
-        return Expectation(accounts, estimates, forecasts, beliefs)
+        return Expectation(accounts, estimates, forecasts, beliefs, others)
 
-    def taught(self, baseline: Baseline, rows: ScoredRows) -> ScoreEstimator:
-        """A copy that has learnt from these labelled rows."""
+    def taught(
+        self, baseline: Baseline, rows: ScoredRows, expectation: Expectation | None
+    ) -> ScoreEstimator:
+        """A copy that has learnt from these labelled rows, of which this was expected."""
         memory, lesson = self.memory.with_lesson(rows)
         if lesson is not None:
-            others = self._without_labels(baseline, lesson, len(lesson))[2]
+            if expectation is not None and lesson is rows:
+                others = expectation.plain_guesses
+            else:
+                others = self._without_labels(baseline, lesson, len(lesson))[2]
             learner = self.residuals, self.label_free.encoder, self.seed
             memory = memory.learn(lesson, baseline.metrics, baseline.references, others, *learner)
         return replace(self, memory=memory)

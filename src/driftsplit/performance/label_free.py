@@ -11,14 +11,15 @@ from driftsplit._models.metrics import Metric
 from driftsplit._models.outputs import Outcomes
 from driftsplit._stats.ranks import ks_gap
 from driftsplit._tables.batch import Batch
+from driftsplit._tables.containers import take_rows
 from driftsplit._tables.schema import Schema
 from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE, SELECTION
-from driftsplit.gaussian_split.beliefs import ClassBeliefs
+from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
 from driftsplit.gaussian_split.score_splits import OUTSIDE_LIMIT
 from driftsplit.gaussian_split.yardstick import Yardstick
 from driftsplit.performance.error_beliefs import ErrorBeliefs
 from driftsplit.performance.reference import NORMAL_END, ReferenceScore
-from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals, Residuals
 from driftsplit.performance.rows import Estimate, ScoredRows
 
 _N_SCORES = 10
@@ -113,7 +114,7 @@ class LabelFree:
         schema: Schema,
         reference: Batch,
         rows: ScoredRows,
-        residuals: ClassResiduals | QuantityResiduals,
+        residuals: Residuals,
         metrics: list[Metric],
         design_effects: np.ndarray,
         seed: int,
@@ -125,7 +126,7 @@ class LabelFree:
             beliefs, selected = ErrorBeliefs.fit(
                 schema, reference, rows, residuals, design_effects, seed
             )
-            encoder, alone = beliefs.encoder, selected
+            encoder = beliefs.encoder
         elif schema.tested_names:
             y, n_classes = rows.truth.astype(int), len(residuals.calibration.biases)
             beliefs, reading = ClassBeliefs.fit(
@@ -139,16 +140,45 @@ class LabelFree:
                 seed,
                 n_jobs,
             )
-            selected, alone = _pooled(reading.selected), _pooled(reading.alone)
-            encoder = beliefs.known.encoder
+            return cls.of_splits(beliefs, reading, rows, reference.groups, metrics, design_effects)
         else:
             chances = residuals.chances(rows.outputs)
             usual = np.sort(residuals.inputs(rows.outputs)[:5000, 0])
             beliefs = AnswerBeliefs(residuals, usual)
-            selected = alone = Outcomes.of_classes(chances)
+            selected = Outcomes.of_classes(chances)
             encoder = RowEncoder.learn(schema, reference)
+        measured = rows, reference.groups, metrics, design_effects
+        return cls._measured(encoder, beliefs, selected, selected, *measured)
+
+    @classmethod
+    def of_splits(
+        cls,
+        beliefs: ClassBeliefs,
+        reading: ReferenceReading,
+        rows: ScoredRows,
+        groups: np.ndarray | None,
+        metrics: list[Metric],
+        design_effects: np.ndarray,
+    ) -> LabelFree:
+        """From fitted splits, and what they made of these rows."""
+        outcomes = _pooled(reading.selected), _pooled(reading.alone)
+        encoder = beliefs.known.encoder
+        return cls._measured(encoder, beliefs, *outcomes, rows, groups, metrics, design_effects)
+
+    @classmethod
+    def _measured(
+        cls,
+        encoder: RowEncoder,
+        beliefs: ClassBeliefs | ErrorBeliefs | AnswerBeliefs,
+        selected: Outcomes,
+        alone: Outcomes,
+        rows: ScoredRows,
+        groups: np.ndarray | None,
+        metrics: list[Metric],
+        design_effects: np.ndarray,
+    ) -> LabelFree:
         first = slice(len(selected.values))
-        rows, groups = rows.take(first), reference.take(np.arange(first.stop)).groups
+        rows, groups = rows.take(first), take_rows(groups, first)
         yardsticks = [
             Yardstick.measure(
                 metric, rows.outputs, rows.truth, selected, alone, rows.weight, groups

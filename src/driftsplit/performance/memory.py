@@ -11,7 +11,7 @@ from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.metrics import Metric
 from driftsplit.performance.reference import CONFIDENCE, ReferenceScore, score_and_influence
 from driftsplit.performance.residual_model import ResidualModel
-from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.residuals import QuantityResiduals, Residuals
 from driftsplit.performance.rows import Estimate, ScoredRows
 
 #: The labelled rows that are remembered.
@@ -185,7 +185,7 @@ class Memory:
         metrics: list[Metric],
         references: list[ReferenceScore],
         others: np.ndarray,
-        residuals: ClassResiduals | QuantityResiduals,
+        residuals: Residuals,
         encoder: RowEncoder,
         seed: int,
     ) -> Memory:
@@ -210,7 +210,7 @@ class Memory:
     def _refitted(
         self,
         metrics: list[Metric],
-        residuals: ClassResiduals | QuantityResiduals,
+        residuals: Residuals,
         encoder: RowEncoder,
         seed: int,
     ) -> Memory:

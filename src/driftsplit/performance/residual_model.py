@@ -10,7 +10,7 @@ import numpy as np
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.learners import Forest, grow_trees
 from driftsplit.gaussian_split.embedding import Embedding
-from driftsplit.performance.residuals import ClassResiduals, QuantityResiduals
+from driftsplit.performance.residuals import Residuals
 from driftsplit.performance.rows import ScoredRows
 
 _TREES = 20
@@ -34,7 +34,7 @@ class ResidualModel:
         The bins of the answer, and their means, of shape (n_bins, n_memories, n_residuals).
     """
 
-    residuals: ClassResiduals | QuantityResiduals
+    residuals: Residuals
     embedding: Embedding
     forest: Forest
     edges: np.ndarray
@@ -43,7 +43,7 @@ class ResidualModel:
     @classmethod
     def fit(
         cls,
-        residuals: ClassResiduals | QuantityResiduals,
+        residuals: Residuals,
         encoder: RowEncoder,
         rows: ScoredRows,
         half_lives: tuple[float, ...],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -97,3 +98,13 @@ class QuantityResiduals:
         values = outputs.prediction[:, None] + np.hstack([sizes, -sizes])
         chances = np.hstack([by_size * positive[:, None], by_size * (1 - positive[:, None])])
         return Outcomes(values.clip(self.lowest), chances)
+
+
+Residuals: TypeAlias = ClassResiduals | QuantityResiduals
+
+
+def learn_residuals(rows: ScoredRows, target: Target) -> Residuals:
+    """The kind that suits the target, from reference rows in random order."""
+    if target.classes is None:
+        return QuantityResiduals.learn(rows, target)
+    return ClassResiduals.learn(rows, len(target.classes))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,16 @@ class KeptRows:
             self.labelled + other.labelled,
         )
 
+    def without_labels(self) -> KeptRows:
+        """The same rows, before their labels came."""
+        answered, detailed = self.answered.rows.copy(), self.detailed.rows.copy()
+        answered["truth"] = detailed["truth"] = np.nan
+        return KeptRows(
+            replace(self.answered, rows=answered),
+            replace(self.detailed, rows=detailed),
+            replace(self.labelled, rows=detailed[:0], n_seen=0),
+        )
+
 
 @dataclass(frozen=True)
 class ScoredRows:
@@ -61,7 +71,7 @@ class ScoredRows:
         """From `named_rows`."""
         cells, weight = part_of(rows, "cells"), rows["weight"]
         return cls(
-            outputs or Outputs.of(rows),
+            Outputs.of(rows) if outputs is None else outputs,
             rows["truth"],
             None if (weight == 1).all() else weight,
             np.empty((len(rows), 0), np.float32) if cells is None else cells,

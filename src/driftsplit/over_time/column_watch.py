@@ -1,0 +1,121 @@
+"""What became of each column, whichever detectors judge it: its PSI, its faults and its shape."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftsplit._stats.counts import LevelTables, level_counts
+from driftsplit._tables.batch import Batch
+from driftsplit._tables.profile import ColumnProfile
+from driftsplit._tables.rows import Rows
+from driftsplit._tables.schema import Schema
+from driftsplit._tables.table import Table
+from driftsplit.base import BaseDriftDetector
+from driftsplit.compose import gauge
+from driftsplit.compose.gauge import Gauge, column_values
+from driftsplit.compose.ordinary_limits import FOLDS, Limits, stretches, windows_of
+from driftsplit.detectors.psi import bin_counts, bin_edges, psi_indices
+from driftsplit.summary import NO_ROWS, RowSample, Summary, commonest, every_nth
+
+_FAULTS = [gauge.MEASURES.index(name) for name in gauge.FAULTS]
+_ROWS_DRAWN = 2000
+
+
+@dataclass
+class ColumnWatch:
+    """The reference's columns, as the innermost of a fitted `detector` reads them.
+
+    Attributes
+    ----------
+    sample : ndarray
+        Some of the reference's `column_values`, to draw.
+    latest : Summary
+        Of the latest window.
+    """
+
+    detector: BaseDriftDetector
+    edges: list[np.ndarray]
+    counts: tuple[np.ndarray, ...]
+    gauge: Gauge
+    limits: Limits
+    sample: np.ndarray
+    latest: Summary = NO_ROWS
+
+    @classmethod
+    def learn(
+        cls, detector: BaseDriftDetector, reference: Rows, sizes: list[int], limits: Limits | None
+    ) -> ColumnWatch:
+        """From rows in time order, for windows of these sizes, unless there are `limits`."""
+        schema, batch = detector.unwrap().schema_, _read(detector, reference)
+        values, edges = column_values(schema, batch), bin_edges(batch.numbers)
+        known = Gauge.learn(schema, values)
+        if limits is None:
+            limits = _fault_limits(known, values, np.array(sizes), reference.share)
+        sample = values[every_nth(len(values), _ROWS_DRAWN)].copy()
+        return cls(detector, edges, _counts(schema, edges, batch), known, limits, sample)
+
+    @property
+    def schema(self) -> Schema:
+        return self.detector.unwrap().schema_
+
+    def summarise(self, rows: Rows) -> Summary:
+        """Counts for the indices, and a sample for the rest."""
+        batch = _read(self.detector, rows)
+        values = column_values(self.schema, batch.sample(gauge.WINDOW_ROWS, 0))
+        sample = RowSample(values, len(batch), gauge.WINDOW_ROWS, 0)
+        unseen = {name: commonest(counts) for name, counts in batch.unseen.items()}
+        return Summary((sample, *_counts(self.schema, self.edges, batch)), len(batch), unseen)
+
+    def psi(self, summary: Summary) -> dict[Hashable, float]:
+        """As `PSIDetector` has it."""
+        names = self.schema.tested_names
+        tables = LevelTables.of(
+            names, self.counts, summary.value[1:], summary, np.ones(len(names)), len(self.edges)
+        )
+        return dict(zip(names, psi_indices(tables)[0].tolist(), strict=True))
+
+    def faults(self, summary: Summary) -> dict[Hashable, str]:
+        """The columns that show more of a fault than windows of the reference do."""
+        ratios = self.gauge.read(summary.value[0].rows)[_FAULTS] / self.limits.at(summary.n_rows)
+        return {
+            name: gauge.fault_name(column)
+            for name, column in zip(self.schema.tested_names, ratios.T, strict=True)
+            if column.max() > 1
+        }
+
+    def profile(self, name: Hashable, summary: Summary) -> ColumnProfile:
+        """One column's distribution, in the reference and in a window."""
+        j = self.schema.tested_names.index(name)
+        old, new = self.sample[:, j], summary.value[0].rows[:, j]
+        if j < len(self.edges):
+            return ColumnProfile.of_numbers(name, old, new)
+        column = self.schema.categorical[j - len(self.edges)]
+        old, new = (np.nan_to_num(one, nan=column.missing_code).astype(int) for one in (old, new))
+        return ColumnProfile.of_levels(column, old, new, summary.unseen.get(name, Counter()))
+
+
+def _read(detector: BaseDriftDetector, rows: Rows) -> Batch:
+    schema = detector.unwrap().schema_
+    table = Table.of(detector._innermost_rows(rows).X, one_column=len(schema.names) == 1)
+    return replace(schema.read(table), raw=np.empty((table.n_rows, 0)))
+
+
+def _counts(schema: Schema, edges: list[np.ndarray], batch: Batch) -> tuple[np.ndarray, ...]:
+    return *bin_counts(edges, batch.numbers), *level_counts(schema, batch)
+
+
+def _fault_limits(known: Gauge, values: np.ndarray, sizes: np.ndarray, share: float) -> Limits:
+    sizes = np.unique((sizes * share).clip(1, len(values) // FOLDS).astype(int))
+    moves = []
+    for size in sizes:
+        windows = [
+            one for stretch, _ in stretches(len(values)) for one in windows_of(stretch, size)
+        ]
+        step = every_nth(size, gauge.WINDOW_ROWS)
+        moves.append(np.array([known.read(values[one][step])[_FAULTS] for one in windows]))
+    least = np.array([gauge.LEAST_MOVES[name] for name in gauge.FAULTS])
+    return Limits.learn(np.round(sizes / share), moves, least, np.ones(len(least), bool), 0.05)

@@ -1,0 +1,191 @@
+"""A history in words. Every figure in them is one of its table's."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from driftsplit.over_time.frame import model_figures, tracks
+from driftsplit.over_time.window import DRIFT, LIKELY_LOSS, LOSS, NO_ESTIMATE, USUAL_CHANGE, Window
+from driftsplit.performance.result import (
+    ALL_LABELS,
+    AUDIT,
+    LATE_LABELS,
+    NO_LABELS,
+    OPEN,
+    SOME_LABELS,
+)
+from driftsplit.result import AMBER, GREEN, RED, abridge
+
+_GROUNDS = {
+    ALL_LABELS: "measured on {n:,} labels",
+    SOME_LABELS: "from the {n:,} labels that have come",
+    AUDIT: "from an audit of {n:,} labels",
+    LATE_LABELS: "estimated from earlier labels",
+    NO_LABELS: "estimated with no labels",
+}
+_NAMED = 4
+# Advice on a loss looks at this many of the latest windows that have labels.
+_RECENT = 3
+
+
+def number(value: object) -> str:
+    """A figure as it is printed."""
+    if not isinstance(value, float):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".removesuffix(".")
+
+
+def is_confirmed(window: Window) -> bool:
+    """Whether labels confirm a loss, then or since."""
+    return any(one.is_confirmed for one in window.assessments.values())
+
+
+def headline(windows: Sequence[Window]) -> tuple[str, str]:
+    """The verdict on all windows, and its colour."""
+    judged = [window for window in windows if window.result is not None]
+    n_judged = f"{len(judged):,} window{'s' * (len(judged) != 1)}"
+
+    def count(found: list[Window]) -> str:
+        return f"{len(found):,} of {n_judged}, first at {found[0].label}"
+
+    def given(*verdicts: str) -> list[Window]:
+        return [window for window in judged if window.verdict in verdicts]
+
+    subject = next((track.subject for track in tracks(judged)), None)
+    confirmed = list(filter(is_confirmed, judged))
+    if confirmed:
+        text = f"{subject} got worse in {count(confirmed)}."
+        if missed := sum(not window.drift for window in confirmed):
+            text += f" {missed:,} of those raised no alarm at the time."
+        elif likely := sum(not is_confirmed(window) for window in given(LIKELY_LOSS)):
+            text += f" An alarm in {likely:,} more is not confirmed by labels."
+        return text, RED
+    if likely_losses := given(LIKELY_LOSS):
+        return f"{subject} may have got worse in {count(likely_losses)}.", AMBER
+    if unknown := given(NO_ESTIMATE):
+        return f"The data is too strange for any estimate in {count(unknown)}.", AMBER
+    if alarms := given(DRIFT):
+        held = f" {subject} shows no loss." if subject else ""
+        return f"Drift in {count(alarms)}.{held}", AMBER
+    text = f"No drift in any of {n_judged}"
+    if subject:
+        is_measured = all(one.known.n_labels for w in judged for one in w.assessments.values())
+        text = f"No loss was {'measured' if is_measured else 'found'} in any of {n_judged}"
+    elif given(USUAL_CHANGE):
+        text = f"No unusual change in any of {n_judged}"
+    if n_faulty := sum(bool(window.faults) for window in judged):
+        return f"{text}, but the data has faults in {n_faulty:,}.", AMBER
+    return f"{text}.", GREEN
+
+
+def latest_scores(windows: Sequence[Window]) -> list[str]:
+    """Each metric in the latest window that has it, and where it was last measured."""
+    lines = []
+    for track in tracks(windows):
+        found = [one for one in reversed(windows) if track.detector in one.assessments]
+        latest = found[0].assessments[track.detector]
+        row = model_figures(track, latest)
+        value, low, high, reference = (
+            number(row[track.column + end]) for end in ("", "_low", "_high", "_reference")
+        )
+        grounds = _GROUNDS[latest.known.source].format(n=latest.known.n_labels)
+        score = "unknown" if row[track.column] is None else f"{value} ({low} to {high}), {grounds}"
+        title = track.title[0].upper() + track.title[1:]
+        line = f"{title} at {found[0].label}: {score}. On the reference it was {reference}"
+        for window in () if latest.known.n_labels else found:
+            true = model_figures(track, window.assessments[track.detector])[f"{track.column}_true"]
+            if true is not None:
+                line += f", and by the latest labels, at {window.label}, {number(true)}"
+                break
+        lines.append(f"{line}.")
+    return lines
+
+
+def course(windows: Sequence[Window]) -> list[str]:
+    """When the windows run, and whether a loss or a drift lasts."""
+    judged = [window for window in windows if window.result is not None]
+    lines = [f"The windows run from {judged[0].label} to {judged[-1].label}."]
+    is_loss = [is_confirmed(one) or one.verdict in (LOSS, LIKELY_LOSS) for one in judged]
+    is_drift = [
+        any(result.drift for name, result in one.results.items() if name not in one.assessments)
+        or one.verdict in (DRIFT, NO_ESTIMATE)
+        for one in judged
+    ]
+    for what, is_so in (("A loss", is_loss), ("Unusual change in the data", is_drift)):
+        if is_so[-1]:
+            since = max((i + 1 for i, so in enumerate(is_so) if not so), default=0)
+            lines.append(f"{what} shows in every window since {judged[since].label}.")
+        elif any(is_so):
+            last = [window for window, so in zip(judged, is_so, strict=True) if so][-1]
+            lines.append(f"{what} last showed at {last.label}.")
+    if n_usual := sum(window.verdict == USUAL_CHANGE for window in judged):
+        lines.append(f"In {n_usual:,}, the data changed no more than it does within the reference.")
+    n_alarms = sum(bool(window.drift) for window in judged)
+    if 0 < n_alarms <= 0.05 * len(judged):
+        lines.append("Chance alone can raise an alarm in about one window in twenty.")
+    return lines
+
+
+def advice(windows: Sequence[Window]) -> list[str]:
+    """What to do, most urgent first."""
+    judged = [window for window in windows if window.result is not None]
+    latest, steps = judged[-1], []
+    if latest.faults:
+        faults = abridge([f"{name} ({kind})" for name, kind in latest.faults.items()], _NAMED)
+        steps.append(f"Check the source of {faults}, before anything is retrained on these rows.")
+    recent = [
+        window for window in judged if any(a.truth is not None for a in window.assessments.values())
+    ]
+    lost = list(filter(is_confirmed, recent[-_RECENT:]))
+    if len(lost) > 1 or (lost and lost[-1] is recent[-1]):
+        steps.append(_on_a_loss(lost))
+    elif lost := list(filter(is_confirmed, judged)):
+        steps.append(f"Find out what caused the loss that ended at {lost[-1].label}.")
+    known = None if latest.assessment is None else latest.assessment.known
+    if known is None:
+        if latest.drift:
+            columns = abridge(latest.drifted_features, _NAMED) or "the data"
+            steps.append(f"Find out why {columns} changed.")
+        steps.append(
+            "Add a PerformanceDetector with your model and labels. Changed data need not hurt "
+            "a model, and a model can get worse while the data stays the same."
+        )
+    elif not known.n_labels and not is_confirmed(latest):
+        why = "An estimate cannot see a new change in what the labels mean"
+        if latest.verdict in (LIKELY_LOSS, NO_ESTIMATE):
+            why = "Only labels can settle its alarm"
+        steps.append(f"Label some rows of the window at {latest.label}, with audit. {why}.")
+    elif known.harm == OPEN and not is_confirmed(latest):
+        steps.append(
+            f"Keep watching: the labels at {latest.label} are too few to rule out a small loss."
+        )
+    return steps or ["Nothing. The latest window's labels rule out a loss."]
+
+
+def _on_a_loss(windows: list[Window]) -> str:
+    results = [
+        one.truth for w in windows for one in w.assessments.values() if one.truth is not None
+    ]
+    scores = [score for result in results for score in result.scores.values() if score.drift]
+    shares = [
+        score.loss_from_labels / score.loss
+        for score in scores
+        if score.loss_from_labels is not None and score.loss > 0
+    ]
+    if shares and sum(shares) / len(shares) < 0.5:
+        return (
+            "Look at the kinds of row that have become common. Most of the recent loss comes from "
+            "rows that were always harder, which retraining alone is unlikely to win back."
+        )
+    cause = " Most of the recent loss comes from a changed link between rows and labels."
+    return f"Retrain on recent rows, and check the new model with compare.{cause * bool(shares)}"
+
+
+def untested(windows: Sequence[Window]) -> dict[Hashable, str]:
+    """The columns that no detector tested in some window, with the reason."""
+    found: dict[Hashable, str] = {}
+    for window in windows:
+        tested = {name for result in window.results.values() for name in result.features}
+        for result in window.results.values():
+            found |= {name: why for name, why in result.skipped.items() if name not in tested}
+    return found

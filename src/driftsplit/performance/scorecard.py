@@ -1,0 +1,163 @@
+"""A model's scores on kept rows, from whatever labels those have."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftsplit._tables.labels import MOST_CLASSES
+from driftsplit.performance.audit import LEAST_LABELS, Audit
+from driftsplit.performance.estimator import Expectation, ScoreEstimator
+from driftsplit.performance.result import (
+    ALL_LABELS,
+    LATE_LABELS,
+    NO_LABELS,
+    SOME_LABELS,
+    PerformanceResult,
+)
+from driftsplit.performance.rows import KeptRows, ScoredRows
+from driftsplit.performance.sampling import Design
+from driftsplit.performance.verdict import Baseline, Judge, with_new_labels
+from driftsplit.summary import every_nth
+
+_ROWS_SPLIT_BY_CAUSE = 2000
+
+
+@dataclass
+class Scorecard:
+    """All that a fitted detector knows of its model.
+
+    Attributes
+    ----------
+    scored : callable
+        Turns the rows of a summary into `ScoredRows`.
+    design_effect : callable
+        Maps the reference's design effect and a batch's size to the batch's.
+    """
+
+    baseline: Baseline
+    estimator: ScoreEstimator | None
+    judge: Judge
+    scored: Callable[[np.ndarray], ScoredRows]
+    design_effect: Callable[[float, int], float]
+    seed: int
+
+    @property
+    def beliefs(self) -> ScoreEstimator:
+        if self.estimator is None:
+            raise ValueError(
+                "This detector can only judge a batch with all its labels. It was saved by a "
+                f"release without estimates, so fit it again; or has over {MOST_CLASSES} classes."
+            )
+        return self.estimator
+
+    def test(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
+        """The verdict, without its columns."""
+        if kept.labelled.n_seen == n_rows:
+            result = self._by_all_labels(kept, n_rows)
+        elif kept.labelled.n_seen >= LEAST_LABELS:
+            result = self._by_some_labels(kept, n_rows)
+        else:
+            result = self.by_beliefs(self.expect(self.scored(kept.detailed.rows), n_rows))
+            if kept.labelled.n_seen:
+                unused = f" Its {kept.labelled.n_seen} labels are too few to use."
+                result = replace(result, reason=result.reason + unused)
+        return with_new_labels(result, kept.answered.rows["truth"], self.baseline.target)
+
+    def expect(self, rows: ScoredRows, n_rows: int) -> Expectation:
+        """What is believed of a batch of `n_rows`, of which these are a sample."""
+        return self.beliefs.expect(self.baseline, rows, n_rows)
+
+    def _by_all_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
+        rows, judge, estimates = self.scored(kept.answered.rows), self.judge, []
+        for metric, reference in zip(judge.metrics, judge.references, strict=True):
+            design = self.design_effect(reference.design_effect, n_rows)
+            estimates.append(reference.compare(metric, rows, self.baseline.target, design))
+        from_rows = self._loss_from_rows(kept, judge.falls(estimates))
+        return judge.result(estimates, ALL_LABELS, len(rows), judge.harm(estimates), from_rows)
+
+    def _by_some_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
+        labelled, n_labels = kept.labelled.rows, kept.labelled.n_seen
+        waiting = kept.detailed.rows[np.isnan(kept.detailed.rows["truth"])]
+        counts = [n_labels / len(labelled), (n_rows - n_labels) / max(len(waiting), 1)]
+        rows, judge = self.scored(np.concatenate([labelled, waiting])), self.judge
+        estimates = self.beliefs.with_some_labels(
+            self.baseline, rows, np.repeat(counts, [len(labelled), len(waiting)])
+        )
+        from_rows = self._loss_from_rows(kept, judge.falls(estimates))
+        harm = judge.harm(estimates)
+        return judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
+
+    def by_beliefs(self, expectation: Expectation) -> PerformanceResult:
+        """The verdict with none of the batch's own labels."""
+        if expectation.forecasts is not None:
+            return self.judge.result(expectation.estimates, LATE_LABELS, 0)
+        accounts = expectation.accounts
+        result = self.judge.result(expectation.estimates, NO_LABELS, 0)
+        result = replace(result, account=accounts.likeliest)
+        if not accounts.is_out_of_range:
+            return result
+        reason = "The batch lies too far from the reference for any estimate to be trusted."
+        if accounts.are_answers_stuck:
+            reason = "The model gives every row the same answer, so no estimate can be trusted."
+            result = result.without_estimates()
+        return replace(
+            result,
+            drift=True,
+            threshold=min(result.threshold, result.statistic),
+            out_of_range=True,
+            reason=f"{reason} Label some of its rows: see audit.",
+        )
+
+    def _loss_from_rows(self, kept: KeptRows, falls: np.ndarray) -> list[float] | None:
+        """Each metric's loss if labels meant what they did, where there is a loss to explain."""
+        if self.estimator is None or falls.max() < max(self.judge.min_effect, 1e-9):
+            return None
+        records = kept.detailed.rows
+        rows = self.scored(records[every_nth(len(records), _ROWS_SPLIT_BY_CAUSE)])
+        return self.estimator.label_free.selection_losses(self.baseline.metrics, rows)
+
+    def taught(self, rows: ScoredRows, expectation: Expectation | None = None) -> ScoreEstimator:
+        """The beliefs once these labelled rows are learnt. What was expected of them saves time."""
+        tame = np.flatnonzero(~self.baseline.target.is_wild(rows.truth))
+        # One wild label is a mistake. If most are wild, that is the news.
+        if 0.99 * len(rows) - 1 < len(tame) < len(rows):
+            rows, expectation = rows.take(tame), None
+        return self.beliefs.taught(self.baseline, rows, expectation) if len(rows) else self.beliefs
+
+    def audit(
+        self,
+        rows: ScoredRows,
+        expectation: Expectation,
+        unlabelled: PerformanceResult,
+        n_labels: int,
+    ) -> Audit:
+        """Draw rows to label. `unlabelled` is the batch's whole result before that."""
+        baseline = self.baseline
+        design = Design.plan(rows, expectation.beliefs, baseline.metrics, n_labels)
+        # Each batch gets draws of its own, or the same places in every window would be chosen.
+        checksum = zlib.crc32(rows.outputs.prediction.tobytes())
+        seed = int(np.random.default_rng([self.seed, checksum]).integers(2**31))
+        some = rows.take(every_nth(len(rows), _ROWS_SPLIT_BY_CAUSE))
+        return Audit(
+            batch=replace(rows, cells=rows.cells[:, :0].copy()),
+            positions=np.arange(len(rows)),
+            index=None,
+            beliefs=expectation.beliefs,
+            design=design,
+            drawn=design.draw(np.empty(0, dtype=int), n_labels, np.random.default_rng(seed)),
+            look=1,
+            scorers=baseline.scorers,
+            target=baseline.target,
+            references=baseline.references,
+            forecasts=expectation.forecasts,
+            from_rows=self.beliefs.label_free.selection_losses(baseline.metrics, some),
+            unlabelled=unlabelled,
+            alpha=self.judge.alpha,
+            min_effect=self.judge.min_effect,
+            subject=self.judge.subject,
+            seed=seed,
+        )
