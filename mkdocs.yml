@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - Quick start: index.md
   - How good is my model now?: performance.md
+  - After the alarm: after-the-alarm.md
   - Choosing a detector: choosing.md
   - How the Gaussian splits work: gaussian-splits.md
   - Tables, large and small: tables.md

@@ -36,6 +36,11 @@ VARIANTS = [
     ds.TimeCalibratedDetector(ds.D3Detector(), window=100),
 ]
 
+POOLS = [
+    ds.AdaptiveClassifier(DecisionTreeClassifier(max_depth=4), method=method)
+    for method in ("blend", "learn++.nse", "dwm", "aue")
+]
+
 
 def skip_without_torch(estimator):
     if isinstance(estimator, ds.TaskSensitiveDetector | ds.VariationalAutoencoder):
@@ -57,7 +62,7 @@ def expected_failures(estimator):
 
 @pytest.mark.filterwarnings("ignore::driftsplit.DriftWarning")
 @parametrize_with_checks(
-    [*EXPORTED, VARIANTS[0], ds.DriftMonitor(), ds.VariationalAutoencoder(n_epochs=1)],
+    [*EXPORTED, VARIANTS[0], ds.DriftMonitor(), ds.VariationalAutoencoder(n_epochs=1), *POOLS],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check, monkeypatch):

@@ -56,6 +56,14 @@ def test_from_logged_scores_to_an_audit(run):
     assert "harm is confirmed" in output
 
 
+def test_from_an_alarm_to_a_better_model(run):
+    lines = run("retrain.py")[1].splitlines()
+    assert lines[0].startswith("Drift.")
+    assert lines[1].startswith("Harmed: channel is app")
+    assert lines[2].endswith("confirmed")
+    assert lines[-1].endswith("better")
+
+
 def test_serving(run):
     alarm, retrained, accuracy = run("serving.py")[1].splitlines()
     assert (alarm[:9], retrained[:9]) == ("Row 2749:", "Row 3749:")

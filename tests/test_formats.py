@@ -54,5 +54,6 @@ def test_format_2():
 
 def test_every_detector_has_a_file():
     assert {name for name in ds.__all__ if name.endswith("Detector")} - {*FILES} == {
-        "BaseDriftDetector"
+        "BaseDriftDetector",
+        "SegmentedDetector",
     }

@@ -116,6 +116,37 @@ def test_scan_on_dask_is_the_scan_in_memory(client, options):
     assert (history.windows, history.reference) == (expected.windows, expected.reference)
 
 
+def test_late_labels_audits_and_segments_on_dask(client):
+    rows, late = BATCH.assign(y=BATCH_Y), X[:600].assign(y=1 - Y[:600])
+    here, there = (make("performance").fit(X, Y) for _ in range(2))
+    here.update(late, "y")
+    there.update(dd.from_pandas(late, npartitions=3), "y")
+    assert there.detect(BATCH) == here.detect(BATCH)
+    spread = dd.from_pandas(BATCH, npartitions=4)
+    audit = there.audit(spread, n_labels=30)
+    assert audit.judge(BATCH_Y[audit.rows]) == here.audit(BATCH, 30).judge(BATCH_Y[audit.rows])
+    assert there.locate(dd.from_pandas(rows, npartitions=4), "y") == here.locate(rows, "y")
+    segmented = ds.SegmentedDetector(by="plan")
+    expected = segmented.fit(X).detect(BATCH)
+    result = segmented.fit(dd.from_pandas(X, npartitions=3)).detect(spread)
+    assert result.drift
+    assert result.segments == expected.segments
+
+
+@pytest.mark.parametrize("options", [{}, {"label_delay": 1}, {"n_labels": 30}], ids=str)
+def test_a_scan_with_labels_on_dask(client, options):
+    frame = pd.concat([X, BATCH], ignore_index=True).assign(y=[*Y, *(1 - BATCH_Y)])
+    frame["score"] = 1 / (1 + np.exp(3 - 2.5 * frame["income"]))
+    frame = frame[["score", "plan", "y"]]
+    scorer = make("performance", estimator=ds.LoggedPredictions(proba="score"))
+    detectors = [scorer, ds.SegmentedDetector(by="plan")]
+    options = {"window": 400, "reference": 1200, **options}
+    expected = ds.scan(detectors, frame, "y", **options)
+    history = ds.scan(detectors, dd.from_pandas(frame, npartitions=3), "y", **options)
+    assert history.headline().startswith("The model got worse")
+    pd.testing.assert_frame_equal(history.to_frame(), expected.to_frame())
+
+
 def test_scan_refuses_what_it_cannot_do_in_parts():
     with pytest.raises(ValueError, match="fixed"):
         ds.scan(ds.KSDetector(), dd.from_pandas(X, npartitions=2), mode="sliding")

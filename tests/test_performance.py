@@ -207,3 +207,29 @@ def test_labels_in_another_form_are_not_errors_of_the_model():
     blank, absent = (np.where(is_late, gap, Y.astype(object)) for gap in ("", None))
     assert fitted().detect(X, blank) == fitted().detect(X, absent)
     assert "667 labels are of no class" in fitted().detect(X, np.where(is_late, 7, Y)).reason
+
+
+def test_good_late_labels_do_not_hide_fresh_damage(rng):
+    X = rng.normal(size=(7000, 3))
+    y = 3 * X[:, 0] + X[:, 1] + rng.normal(size=7000)
+    model = LinearRegression().fit(X[:1000], y[:1000])
+    detector = make("performance", estimator=model).fit(X[1000:3000], y[1000:3000])
+    for start in (3000, 4000, 5000):
+        detector.update(X[start : start + 1000], y[start : start + 1000])
+    stuck = X[6000:] * [0, 1, 1]
+    true = -np.abs(model.predict(stuck) - y[6000:]).mean()
+    result = detector.detect(stuck)
+    low, high = result.scores["neg_mean_absolute_error"].interval
+    assert result.drift
+    assert low < true < high
+
+
+def test_labels_that_are_all_right_confirm_no_harm(rng):
+    score = np.append(rng.beta(0.3, 0.3, 3000), rng.beta(5, 5, 3000))
+    frame = pd.DataFrame({"score": score, "y": (rng.random(6000) < score) * 1.0})
+    detector = make("performance", estimator=ds.LoggedPredictions(proba="score"))
+    batch = frame[3000:]
+    result = detector.fit(frame[:3000], "y").detect(
+        batch, (batch["score"] > 0.5).where(batch.index < 3006)
+    )
+    assert (result.drift, result.harm) == (True, "open")

@@ -117,7 +117,7 @@ def test_a_budget_of_labels():
         ([scorer(), ds.ConceptShiftDetector()], {"label_delay": 1}, "own labels"),
         (scorer(), {"label_delay": -1}, "label_delay"),
         (scorer(), {"label_delay": 1.5}, "30 days"),
-        (scorer(), {"label_delay": "soon"}, "label_delay must be"),
+        (scorer(), {"label_delay": "soon"}, "label_delay, unless"),
         (scorer(), {"n_labels": 50, "mode": "sliding"}, "fixed"),
         ([], {}, "at least one"),
     ],
@@ -230,10 +230,12 @@ def test_the_report_is_the_table(seed, flipped_from, labelled, options, scoring)
     for track in tracks(history.windows):
         name = track.column
         ax, lines = drawn(ds.TimelineDisplay(history, name))
+        table["by labels"] = np.fmax(column(f"{name}_true"), column(f"{name}_partial"))
         columns = {
             "Reference": f"{name}_reference",
             "By the labels": f"{name}_true",
-            "Confirmed loss": f"{name}_true",
+            "Some labels": f"{name}_partial",
+            "Confirmed loss": "by labels",
             "Estimate, 90% band": f"{name}_estimate",
             "Known at the time, 90% band": name,
             "Alarm": name,
@@ -253,6 +255,7 @@ def test_the_report_is_the_table(seed, flipped_from, labelled, options, scoring)
     body = page[page.index("<body>") : page.index("<h2>What changed?")]
     printed = re.findall(r"-?\d+\.\d+(?:e-\d+)?", html.unescape(re.sub("<[^>]*>", " ", body)))
     allowed = {story.number(value) for value in table.to_numpy(object).ravel()}
+    allowed |= {story.number(x) for _, one in history.segments for x in (one.loss, *one.interval)}
     assert printed
     assert set(printed) <= allowed
     is_green = f"--verdict:{GREEN}" in page

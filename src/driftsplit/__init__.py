@@ -3,6 +3,7 @@
 from driftsplit._models.logged import LoggedPredictions
 from driftsplit._stats.calibration import Evidence, judge_columns
 from driftsplit._tables.batch import Batch
+from driftsplit.adapt.classifier import AdaptiveClassifier
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.autoencoder import VariationalAutoencoder
 from driftsplit.compose.monitor import DriftError, DriftMonitor, DriftWarning
@@ -37,21 +38,28 @@ from driftsplit.over_time.history import DriftHistory
 from driftsplit.over_time.scan import scan
 from driftsplit.over_time.window import Assessment, Window
 from driftsplit.performance.audit import Audit
+from driftsplit.performance.compare import Comparison, ComparisonResult, Gain, compare
 from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.performance.result import PerformanceResult, Score
 from driftsplit.result import DriftResult, FeatureResult
+from driftsplit.segments.detector import SegmentedDetector
+from driftsplit.segments.result import SegmentedResult
+from driftsplit.segments.rules import Segment
 from driftsplit.streams.stream import DriftStream
 from driftsplit.summary import RowSample, Summary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaptiveClassifier",
     "Assessment",
     "Audit",
     "BaseDriftDetector",
     "Batch",
     "ChiSquaredDetector",
     "ColumnDisplay",
+    "Comparison",
+    "ComparisonResult",
     "ConceptShiftDetector",
     "D3Detector",
     "DriftError",
@@ -63,6 +71,7 @@ __all__ = [
     "EnclosingBallDetector",
     "Evidence",
     "FeatureResult",
+    "Gain",
     "GaussianSplitDetector",
     "GaussianSplitResult",
     "HeatmapDisplay",
@@ -78,6 +87,9 @@ __all__ = [
     "ReconstructionErrorDetector",
     "RowSample",
     "Score",
+    "Segment",
+    "SegmentedDetector",
+    "SegmentedResult",
     "SplitDisplay",
     "StudentTeacherDetector",
     "Summary",
@@ -89,6 +101,7 @@ __all__ = [
     "TransformedDetector",
     "VariationalAutoencoder",
     "Window",
+    "compare",
     "detect",
     "judge_columns",
     "load",

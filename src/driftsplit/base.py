@@ -157,7 +157,7 @@ class BaseDriftDetector(BaseEstimator):
 
     @all_or_nothing
     def _fit_whole(self, rows: Rows) -> Self:
-        check_share(self.alpha, "alpha")
+        self._check_alpha()
         if self.min_effect is not None and not self.min_effect >= 0:
             raise ValueError(f"min_effect must be 0 or more, got {self.min_effect!r}.")
         if rows.y is None and self.__sklearn_tags__().target_tags.required:
@@ -168,6 +168,9 @@ class BaseDriftDetector(BaseEstimator):
         self.fit_id_ = uuid.uuid4().hex
         self._fit_rows(rows)
         return self
+
+    def _check_alpha(self) -> None:
+        check_share(self.alpha, "alpha")
 
     def _fit_rows(self, rows: Rows) -> None:
         table = self._reference_table(rows)
@@ -195,7 +198,8 @@ class BaseDriftDetector(BaseEstimator):
         # scikit-learn's checks fit on ten rows, so too small a reference fails only when used.
         if len(reference) >= self.min_reference_size:
             numbers = np.array(reference.numbers, order="F")
-            self._fit(replace(reference, numbers=numbers, positions=np.arange(len(reference))))
+            reference = replace(reference, numbers=numbers, is_held_out=rows.is_held_out)
+            self._fit(replace(reference, positions=np.arange(len(reference))))
 
     def detect(self, X: TableLike | Summary, y: ColumnLike | None = None) -> DriftResult:
         """Judge a batch against the reference. The detector does not change.
@@ -293,6 +297,14 @@ class BaseDriftDetector(BaseEstimator):
         if self.judges_loss:
             return self
         return TimeCalibratedDetector(self, window=window, alpha=self.unwrap().alpha)
+
+    def _within(self, share: float) -> BaseDriftDetector:
+        """This unfitted detector, set up for a segment that has this share of the rows."""
+        return self
+
+    def _is_reference_new_to_model(self) -> bool:
+        """Whether this fit found that the user's fitted model was not trained on its rows."""
+        return False
 
     def _scorer(self) -> PerformanceDetector | None:
         """What scores this fitted detector's model by labels, if it holds such a thing."""

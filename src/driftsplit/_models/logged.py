@@ -83,7 +83,7 @@ class LoggedSource:
         self, reference: Batch, taught: Batch, others: Batch, rival_errors: np.ndarray | None
     ) -> None:
         """Refuse a log that was plainly made on the model's training rows."""
-        if others.y is not None:
+        if others.y is not None and not reference.is_held_out:
             truth = self.target.truth(others.y)
             refuse_if_flawless(self.target, self._read(others), truth, rival_errors)
 

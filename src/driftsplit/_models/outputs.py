@@ -86,6 +86,10 @@ class Outcomes:
         """The rows at these positions."""
         return Outcomes(self.values[rows], self.chances[rows])
 
+    def chance_of(self, truth: np.ndarray) -> np.ndarray:
+        """Each row's chance of this value."""
+        return (self.chances * (self.values == truth[:, None])).sum(axis=1)
+
     def mass(self, weight: np.ndarray | None) -> np.ndarray:
         """The weight of each value of each row, adding up to one in all."""
         if weight is None:

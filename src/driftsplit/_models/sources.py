@@ -154,6 +154,8 @@ class ModelSource:
     ----------
     predicts_chances : bool
         Whether its `predict` gives class chances, as a native booster's does.
+    was_refitted : bool
+        Whether copies had to answer for the reference.
     """
 
     model: BaseEstimator
@@ -163,6 +165,7 @@ class ModelSource:
     seed: int
     is_fitted: bool = True
     predicts_chances: bool = False
+    was_refitted: bool = False
 
     def fit(
         self, reference: Batch, others: Batch, rival_errors: np.ndarray | None, cap: int
@@ -171,6 +174,7 @@ class ModelSource:
         if self.is_fitted and not self._has_seen(reference, others, rival_errors):
             rows = reference.sample(cap, self.seed)
             return rows, self.outputs(rows)
+        self.was_refitted = True
         rows = reference.sample(min(cap, _ROWS_REFITTED), self.seed)
         folds = deal_folds(rows.groups, len(rows), training_rows.FOLDS, self.seed)
         answers = []
@@ -191,7 +195,7 @@ class ModelSource:
 
     def _become(self, copy: ModelSource) -> None:
         self.model = copy.model
-        self.is_fitted = True
+        self.is_fitted = self.was_refitted = True
 
     def _truth(self, rows: Batch) -> np.ndarray:
         """The labels; or, where there are none, the model's own predictions."""
@@ -207,6 +211,8 @@ class ModelSource:
         return replace(self, model=model, is_fitted=True)
 
     def _has_seen(self, reference: Batch, others: Batch, rival_errors: np.ndarray | None) -> bool:
+        if reference.is_held_out:
+            return False
         scored = replace(self, with_scores=True)
         outputs, truth = scored.outputs(others), self._truth(others)
         errors = training_rows.squared(training_rows.misses(self.target, outputs, truth))

@@ -39,6 +39,8 @@ class Batch:
         stands alone.
     positions : ndarray of shape (n_rows,) or None
         In a reference, each row's place in it.
+    is_held_out : bool
+        In a reference, whether the user's model is known not to have been trained on it.
     """
 
     numbers: np.ndarray
@@ -49,6 +51,7 @@ class Batch:
     weight: np.ndarray | None = None
     groups: np.ndarray | None = None
     positions: np.ndarray | None = None
+    is_held_out: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)

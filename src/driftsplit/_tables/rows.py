@@ -39,6 +39,10 @@ class Rows:
         The share of a larger table that these rows were drawn from.
     is_calibrated : bool
         Whether the caller allows for rows that are alike, so that a detector need not.
+    is_held_out : bool
+        Whether the user's model is known not to have been trained on them.
+    scarce : Rows or None
+        Beside a sample, a denser one of the segments that it has few rows of.
     """
 
     X: TableLike
@@ -46,6 +50,8 @@ class Rows:
     not_features: Mapping[Hashable, str] = field(default_factory=dict)
     share: float = 1.0
     is_calibrated: bool = False
+    is_held_out: bool = False
+    scarce: Rows | None = None
 
     @classmethod
     def of(cls, X: TableLike, given: Mapping[str, ColumnLike]) -> Rows:

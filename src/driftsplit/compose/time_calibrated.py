@@ -140,6 +140,9 @@ class TimeCalibratedDetector(WrappedDetector):
     def _in_time(self, window: int) -> BaseDriftDetector:
         return self
 
+    def _within(self, share: float) -> BaseDriftDetector:
+        return self.set_params(window=self.window and max(round(self.window * share), 1))
+
     def _values(self, rows: Rows) -> np.ndarray:
         schema = self.unwrap().schema_
         table = Table.of(self._innermost_rows(rows).X, one_column=len(schema.names) == 1)

@@ -64,6 +64,22 @@ def verdict_if_any(detector: BaseDriftDetector, summary: Summary) -> DriftResult
     return None
 
 
+def at_level(detector: BaseDriftDetector, level: float) -> BaseDriftDetector:
+    """A shallow copy, with `alpha` set on it and on the detectors inside it."""
+    detector = copy.copy(detector)
+    if isinstance(detector, WrappedDetector) and "detector_" in vars(detector):
+        detector.detector_ = at_level(detector.detector_, level)
+    elif isinstance(detector, WrappedDetector):
+        inner = at_level(held_detector(detector.detector), level)
+        is_frozen = isinstance(detector.detector, FrozenEstimator)
+        detector.detector = FrozenEstimator(inner) if is_frozen else inner
+    if "alpha" in detector.get_params(deep=False):
+        return detector.set_params(alpha=level)
+    if isinstance(detector, WrappedDetector):
+        return detector
+    raise ValueError(f"{type(detector).__name__} needs an alpha parameter to be used here.")
+
+
 def inherit_tags(tags: Tags, detector: Held) -> Tags:
     """A holder accepts the input that its detector does, and needs labels if that does."""
     inner = get_tags(held_detector(detector))

@@ -9,7 +9,13 @@ import numpy as np
 from driftsplit._models.encoding import RowEncoder
 from driftsplit._models.logged import LoggedPredictions, check_logged_columns
 from driftsplit._models.outputs import Outputs, Target
-from driftsplit._models.sources import Answerer, OutputSource, learn_target, output_source
+from driftsplit._models.sources import (
+    Answerer,
+    ModelSource,
+    OutputSource,
+    learn_target,
+    output_source,
+)
 from driftsplit._models.stand_in import StandIn
 from driftsplit._models.training_rows import misses, squared
 from driftsplit._tables.batch import Batch
@@ -66,6 +72,12 @@ class ModelDetector(SamplingDetector):
         """What a result calls the model."""
         return "Our stand-in" if self.estimator is None else "The model"
 
+    def _is_reference_new_to_model(self) -> bool:
+        source = vars(self).get("source_")
+        if isinstance(source, ModelSource):
+            return not source.was_refitted
+        return source is not None
+
     def _open_source(self, reference: Batch, *, with_scores: bool) -> OutputSource | None:
         if self.estimator is None:
             return None
@@ -99,7 +111,9 @@ class ModelDetector(SamplingDetector):
         if source is None:
             return reference.take(rng.permutation(len(reference))[:cap]), None
         taught, others = map(reference.take, reference.split(1 / 3, _REFERENCE_ROWS, self.seed_))
-        rival = self._learn_stand_in(RowEncoder.learn(self.schema_, taught), taught)
+        rival = None
+        if not reference.is_held_out:
+            rival = self._learn_stand_in(RowEncoder.learn(self.schema_, taught), taught)
         rows, outputs = source.fit(reference, others, self._errors_of(rival, others), cap)
         classes = self.target_.classes
         if classes is not None and (outputs.prediction == len(classes)).all():

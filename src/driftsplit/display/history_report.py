@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from driftsplit._typing import FilePath
@@ -14,6 +14,7 @@ from driftsplit.over_time import story
 from driftsplit.over_time.frame import Track, figures, tracks
 from driftsplit.over_time.history import DriftHistory
 from driftsplit.over_time.window import Window
+from driftsplit.performance.result import LATE_LABELS, NO_LABELS
 from driftsplit.result import abridge
 
 _NAMED = 4
@@ -53,12 +54,33 @@ def _model(history: DriftHistory) -> list[str]:
         )
         pieces.insert(0, tag("p", note, "note"))
     pieces += [picture(TimelineDisplay(history, track.column), is_wide=True) for track in found]
-    return [*pieces, tag("h3", "Window by window, latest first"), _score_table(history, found)]
+    for detector in dict.fromkeys(track.detector for track in found):
+        own = [track for track in found if track.detector == detector]
+        pieces += [tag("h3", "Window by window, latest first"), _score_table(history, own)]
+    return pieces + _harmed_segments(history)
+
+
+def _harmed_segments(history: DriftHistory) -> list[str]:
+    if not history.segments:
+        return []
+    window, first = history.segments[0]
+    rows = [
+        (
+            one.rule,
+            f"{one.share:.0%}",
+            "{} ({} to {})".format(*map(story.number, (one.loss, *one.interval))),
+            "–" if one.damaged is None else one.damaged,
+        )
+        for _, one in history.segments
+    ]
+    fall = "Estimated fall" if first.source == NO_LABELS else "Fall"
+    header = ["Rows", "Share", f"{fall} of {first.metric}", "Column that changed there"]
+    return [tag("h3", f"Where the loss was at {window.label}"), table(header, rows)]
 
 
 def _score_table(history: DriftHistory, found: list[Track]) -> str:
     columns, header = figures(history.windows), ["Window", "Verdict"]
-    beside = ("_true", "By all labels") if history.replay else ("_estimate", "Estimate")
+    beside = ("_true", "In hindsight") if history.replay else ("_estimate", "Estimate")
     for track in found:
         header += [track.title[0].upper() + track.title[1:], beside[1]]
     rows = []
@@ -70,9 +92,10 @@ def _score_table(history: DriftHistory, found: list[Track]) -> str:
                 for end in ("", "_low", "_high", beside[0])
             )
             row += [value if value == "–" else f"{value} ({low} to {high})", other]
-        n_labels = columns["n_labels"][i] or 0
-        rows.append([*row, str(columns["source"][i] or "–"), f"{n_labels:,} of {window.n_rows:,}"])
-    return table([*header, "Rests on", "Labels"], rows[::-1], _LATEST_WINDOWS)
+        n_labels, source = (columns[found[0].prefix + name][i] for name in ("n_labels", "source"))
+        source = "earlier labels" if source == LATE_LABELS else source or "–"
+        rows.append([*row, str(source), f"{n_labels or 0:,} of {window.n_rows:,}"])
+    return table([*header, "Rests on", "Own labels"], rows[::-1], _LATEST_WINDOWS)
 
 
 def _verdict(window: Window) -> str:
@@ -97,6 +120,12 @@ def _changes(history: DriftHistory) -> list[str]:
             "harmful: a column that follows the calendar is always high, and so is a short window."
         )
         pieces += [picture(heatmap, is_wide=True), tag("p", note, "note")]
+    by_segment: dict[tuple[Hashable, ...], list[Window]] = defaultdict(list)
+    for window in history:
+        for segment in window.drifted_segments:
+            by_segment[segment,].append(window)
+    if by_segment:
+        pieces += [tag("h3", "Segments behind the alarms"), _spans(["Segment"], by_segment)]
     pieces += [tag("h3", "Data faults"), _faults(history)]
     pieces += new_levels([result for window in history for result in window.results.values()], "h3")
     if history.drifted_features:
@@ -155,6 +184,13 @@ def _test_table(history: DriftHistory) -> str:
 
 def _untested(history: DriftHistory) -> list[str]:
     rows = [(f"Column {name}", why) for name, why in story.untested(history.windows).items()]
+    left_out = Counter(
+        pair
+        for one in history
+        for found in one.segment_results
+        for pair in found.untested_segments.items()
+    )
+    rows += [(f"Segment {key}, in {n:,} windows", why) for (key, why), n in left_out.items()]
     unjudged = defaultdict(list)
     for window in history:
         if window.result is None:

@@ -126,14 +126,23 @@ class TimelineDisplay(_HistoryDisplay):
             ax.plot(x, estimate, color=QUIET, lw=1.4, marker=".", ms=self._dot, label=label)
         if not np.isnan(true).all():
             ax.plot(x, true, color=INK, lw=1.4, marker="o", ms=self._dot - 2, label="By the labels")
+        partial = self._numbers(f"{column}_partial")
+        self._mark(
+            ax, partial, x >= 0, color=INK, mfc="white", ms=self._dot + 3, label="Some labels"
+        )
         is_lost, is_feared, is_strange = np.zeros((3, len(x)), dtype=bool)
         for i, one in enumerate(found):
             if one is not None:
-                is_lost[i] = one.truth is not None and one.truth.scores[track.metric].drift
-                is_feared[i] = one.known.scores[track.metric].drift and one.known is not one.truth
-                is_feared[i] &= is_replay or one.truth is None
+                is_lost[i] = (
+                    one.truth is not None
+                    and one.truth.scores[track.metric].drift
+                    and one.is_confirmed
+                )
+                is_feared[i] = one.known.scores[track.metric].drift and (
+                    is_replay or not is_lost[i]
+                )
                 is_strange[i] = one.known.out_of_range
-        self._mark(ax, true, is_lost, color=ALARM, label="Confirmed loss")
+        self._mark(ax, np.fmax(true, partial), is_lost, color=ALARM, label="Confirmed loss")
         self._mark(ax, known, is_feared, color=AMBER, marker="D", label="Alarm")
         self._shade(ax, is_strange, "No estimate to trust", "#fbe9d0")
         ax.use_sticky_edges = False
@@ -187,7 +196,8 @@ class ScoreStabilityDisplay(_HistoryDisplay):
         ax.set_ylabel("PSI")
         self._label_windows(ax)
         legend_above(ax, 3)
-        return f"{self.track.subject}: stability of its answers"
+        which = f", by {short(self.track.detector)}" if self.track.prefix else ""
+        return f"{self.track.subject}: stability of its answers{which}"
 
 
 def _band_labels() -> list[str]:

@@ -27,7 +27,8 @@ header p{margin:.25em 0}h2{font-size:1.25em;margin:2em 0 .6em;border-bottom:2px 
 h3{font-size:1em;margin:1.8em 0 .4em}p{margin:.5em 0}li{margin:.4em 0}
 img{max-width:100%;display:block;margin:1.2em 0}
 .grid{display:grid;grid-template-columns:repeat(auto-fill,minmax(min(340px,100%),1fr));gap:0 2em}
-.grid img{margin:.6em 0}table{border-collapse:collapse;width:100%;font-size:.85em}
+.grid img{margin:.6em 0}table{border-collapse:collapse;width:100%;font-size:.85em;
+table-layout:fixed}
 th,td{text-align:left;vertical-align:top;padding:.35em .8em .35em 0;border-bottom:1px solid #e3e7eb;
 font-variant-numeric:tabular-nums;overflow-wrap:break-word;max-width:22em}
 th{color:#57606a;font-weight:600}td:first-child{min-width:6em}

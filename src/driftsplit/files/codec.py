@@ -9,7 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
 
 import numpy as np
-from narwhals.stable.v2.dependencies import get_pandas
+from narwhals.stable.v2.dependencies import (
+    get_pandas,
+    is_pandas_dataframe,
+    is_polars_dataframe,
+    is_pyarrow_table,
+)
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
@@ -19,6 +24,7 @@ from driftsplit._extras import require
 from driftsplit._stats.slots import Ranked
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.monitor import Buffer
+from driftsplit.files.frames import build_frame, frame_state
 from driftsplit.files.names import class_named, name_of
 from driftsplit.files.plain import MAPPINGS, OURS, SEQUENCES, SUBCLASS, Record, mapped
 from driftsplit.streams.river_methods import build_method, method_spec
@@ -83,6 +89,8 @@ class Encoder:
             return ["buffer", None]
         if kind.__module__.startswith("river.drift"):
             return ["river", self.encode(method_spec(value))]  # type: ignore[arg-type]
+        if is_pandas_dataframe(value) or is_polars_dataframe(value) or is_pyarrow_table(value):
+            return ["frame", self.encode(frame_state(value))]
         if isinstance(value, FrozenEstimator):
             return ["frozen", self.encode(value.estimator)]
         if isinstance(value, Pipeline) and kind is Pipeline and _holds_ours(value):
@@ -136,6 +144,7 @@ def build(plain: object, foreign: list[object]) -> object:
         builders: dict[str, Callable[[], object]] = {
             "buffer": Buffer,
             "river": lambda: build_method(*state),
+            "frame": lambda: build_frame(*state),
             "frozen": lambda: FrozenEstimator(state),
             "pipeline": lambda: Pipeline(**state),
             "timestamp": lambda: require("pandas").Timestamp(state[0], tz=state[1]),

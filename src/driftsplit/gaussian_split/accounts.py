@@ -147,6 +147,11 @@ class KnownRows:
         self._design = np.minimum(self.design_effects[self.watched], _MOST_DESIGN_EFFECT)
         self._sample = Sample.of(self._values(self.cells), len(self.cells))
 
+    def within(self, cells: np.ndarray) -> KnownRows:
+        """With these rows of the reference in place of its own."""
+        cells = cells[:_KNOWN_ROWS, self.watched]
+        return replace(self, cells=cells, axes=cells[:, :0])
+
     def _values(self, watched_cells: np.ndarray) -> np.ndarray:
         return np.where(watched_cells == self._unseen, np.nan, watched_cells)
 

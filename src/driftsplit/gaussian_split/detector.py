@@ -12,7 +12,7 @@ from sklearn.utils import check_scalar
 from driftsplit._models.metrics import Scorer, build_metric, name_scorers
 from driftsplit._parameters import check_choice, check_share
 from driftsplit._tables.batch import Batch
-from driftsplit._typing import Columns, Model, Seed, TableLike
+from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
 from driftsplit.gaussian_split.accounts import OUT_OF_RANGE
 from driftsplit.gaussian_split.feature_splits import FeatureSplits
@@ -21,6 +21,7 @@ from driftsplit.gaussian_split.score_splits import ScoreSplits
 from driftsplit.gaussian_split.vote import Settings
 from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.result import DriftResult
+from driftsplit.segments.rules import Segment
 from driftsplit.summary import RowSample, Summary, named_rows
 
 _N_SPLITS = {"scores": 10, "features": 50}
@@ -256,6 +257,43 @@ class GaussianSplitDetector(ModelDetector):
         ensemble, value = self._ensemble, self._judgeable(X).value
         parts = ensemble.explain(value.rows if isinstance(ensemble, ScoreSplits) else value)
         return dict(sorted(parts.items(), key=lambda part: -part[1]))
+
+    def locate(self, X: TableLike, y: ColumnLike | None = None) -> list[Segment]:
+        """Find the segments in which the score fell by `tolerance`. Only on scores.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,) or column name, optional
+            See `PerformanceDetector.locate`.
+
+        Returns
+        -------
+        list of Segment
+            Up to three, worst first.
+        """
+        return self._require_scorer().locate(X, y)
+
+    def expected_loss(self, X: TableLike) -> np.ndarray:
+        """Estimate each row's chance that the model's class for it is wrong. Only on scores.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._require_scorer().expected_loss(X)
+
+    def _require_scorer(self) -> PerformanceDetector:
+        self._check_ready()
+        if not self.judges_loss:
+            raise ValueError('Splits on features judge no model. This needs split_on="scores".')
+        if self.scorer_ is None:
+            raise ValueError("This detector was saved by a release without segments. Fit it again.")
+        return self.scorer_
 
     def beta(self, n_rows: int) -> np.ndarray:
         """Work out the change that chance explains.

@@ -15,7 +15,7 @@ from driftsplit._tables.grouping import positions_by_value
 from driftsplit._tables.rows import Rows
 from driftsplit.over_time.times import Periods
 from driftsplit.over_time.windows import Cutter, Plan
-from driftsplit.performance.audit import LEAST_LABELS
+from driftsplit.performance.request import LEAST_LABELS
 
 #: A number of windows, or a duration.
 Delay: TypeAlias = int | float | str | dt.timedelta | np.timedelta64
@@ -91,4 +91,4 @@ def _duration(delay: Delay, are_dates: bool) -> Periods:
         raise ValueError(
             f"label_delay is a whole number of windows, or a duration such as {example}: {delay!r}."
         )
-    return Periods.of(cast("str | float", delay), are_dates, "label_delay")
+    return Periods.of(cast("str | float", delay), are_dates, "label_delay, unless it is an int,")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from driftsplit.gaussian_split.result import GaussianSplitResult
 from driftsplit.over_time.window import Assessment, Window
-from driftsplit.performance.result import PerformanceResult
+from driftsplit.performance.result import ALL_LABELS, PerformanceResult
 from driftsplit.result import DriftResult
 
 _LEAST_THRESHOLD = 1e-3
@@ -79,6 +79,8 @@ def figures(windows: Sequence[Window]) -> dict[str, list[object]]:
         results = [window.results.get(name) for window in windows]
         columns[f"{name}.drift"] = [None if one is None else one.drift for one in results]
     columns["drifted_features"] = [", ".join(map(str, one.drifted_features)) for one in windows]
+    if any(window.segment_results for window in windows):
+        columns["drifted_segments"] = [", ".join(map(str, w.drifted_segments)) for w in windows]
     columns["faults"] = [
         ", ".join(f"{name} ({kind})" for name, kind in window.faults.items()) for window in windows
     ]
@@ -116,7 +118,14 @@ def model_figures(track: Track, one: Assessment | None) -> dict[str, object]:
         f"{prefix}score_psi": one.score_psi,
         f"{column}_reference": one.known.scores[track.metric].reference,
     }
-    for suffix, result in (("", one.known), ("_estimate", one.estimate), ("_true", one.truth)):
+    is_whole = one.truth is not None and one.truth.source == ALL_LABELS
+    results = {
+        "": one.known,
+        "_estimate": one.estimate,
+        "_true": one.truth if is_whole else None,
+        "_partial": None if is_whole else one.truth,
+    }
+    for suffix, result in results.items():
         values = [math.nan] * 3
         if result is not None and not result.out_of_range:
             score = result.scores[track.metric]

@@ -19,6 +19,7 @@ from driftsplit.over_time.frame import figures
 from driftsplit.over_time.watchlist import Watchlist
 from driftsplit.over_time.window import Window
 from driftsplit.result import DriftResult, abridge, notebook_card, to_plain, untested_lines
+from driftsplit.segments.rules import Segment
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +35,8 @@ class DriftHistory:
         The time column.
     profiles : tuple of (Window, ColumnProfile)
         The leading columns' distributions, each in the window where it was worst.
+    segments : tuple of (Window, Segment)
+        What `locate` finds in the latest window where a model's score fell.
     replay : str
         How labels were held back, in words, or nothing.
     """
@@ -42,6 +45,7 @@ class DriftHistory:
     reference: str
     time: Hashable = None
     profiles: tuple[tuple[Window, ColumnProfile], ...] = ()
+    segments: tuple[tuple[Window, Segment], ...] = ()
     replay: str = ""
     _watchlist: Watchlist | None = field(default=None, compare=False)
 
@@ -114,8 +118,10 @@ class DriftHistory:
             self.time,
             first_row,
         )
-        profiles = watchlist.profiles(windows)
-        return replace(self, windows=windows, profiles=profiles, _watchlist=watchlist)
+        profiles, segments = watchlist.profiles(windows), watchlist.segments(windows)
+        return replace(
+            self, windows=windows, profiles=profiles, segments=segments, _watchlist=watchlist
+        )
 
     def without_detectors(self) -> DriftHistory:
         """Drop the detectors, and with them your model and all rows, as for a file to pass on.
@@ -140,8 +146,8 @@ class DriftHistory:
         data frame
             One row a window. For each metric it has the value, ``_low`` and ``_high`` by what was
             known at the time, with their `source` and `n_labels`; the same three for
-            ``_estimate`` and ``_true``; and ``_reference``. A figure that cannot be trusted is
-            missing. `excess` is the statistic over its threshold.
+            ``_estimate``, ``_true`` and ``_partial``; and ``_reference``. A figure that cannot be
+            trusted is missing. `excess` is the statistic over its threshold.
         """
         return make_frame(figures(self.windows), backend)
 

@@ -23,6 +23,7 @@ from driftsplit.over_time.model_watch import ModelWatch
 from driftsplit.over_time.watch import Watch
 from driftsplit.over_time.watchlist import Watchlist
 from driftsplit.performance.detector import PerformanceDetector
+from driftsplit.segments.detector import SegmentedDetector
 
 #: One detector, or several in a list or under names.
 Detectors: TypeAlias = Held | Sequence[Held] | Mapping[str, Held]
@@ -73,6 +74,7 @@ def line_up(
     sizes: list[int],
     *,
     calibrate: bool,
+    has_labels: bool,
     earlier: Watchlist | None = None,
 ) -> Watchlist:
     """Fit what needs fitting. Limits for time are those of the `earlier` watchlist, if any."""
@@ -90,6 +92,11 @@ def line_up(
                     detector = detector._in_time(int(np.median(sizes)))
                 detector.fit(rows)
         detector._check_ready()
+        if isinstance(detector, SegmentedDetector):
+            watches[name] = Watch(detector._by_labels() if has_labels else detector)
+            if not detector.judges_loss:
+                continue
+            name, detector = f"{name}, all rows", detector.detector_
         scorer = _scorer(detector, reference) if entrant.judges_a_model else None
         watches[name] = Watch(detector) if scorer is None else ModelWatch(detector, scorer=scorer)
     columns = _column_watch(watches, reference, sizes, earlier)
@@ -115,7 +122,10 @@ def _scorer(detector: BaseDriftDetector, reference: Rows | None) -> PerformanceD
 def warn_of_unused_labels(entrants: dict[str, Entrant], watchlist: Watchlist) -> None:
     """A detector that came fitted may not know its model's score on the reference."""
     for name, entrant in entrants.items():
-        if entrant.judges_a_model and not isinstance(watchlist.watches[name], ModelWatch):
+        has_scorer = isinstance(watchlist.watches[name], ModelWatch)
+        if entrant.judges_a_model and not (
+            has_scorer or isinstance(entrant.detector, SegmentedDetector)
+        ):
             message = (
                 f"The labels are not used: {name} has no score of its model to compare with. Pass "
                 "reference= with labelled rows, or add a PerformanceDetector."

@@ -23,12 +23,13 @@ from driftsplit.over_time.arrivals import Arrivals
 from driftsplit.over_time.watch import Finding, Watch
 from driftsplit.over_time.window import Assessment
 from driftsplit.over_time.windows import Plan
-from driftsplit.performance.audit import LEAST_LABELS
 from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.performance.estimator import Expectation
+from driftsplit.performance.request import LEAST_LABELS
 from driftsplit.performance.result import ALL_LABELS, NO_LABELS, OPEN, PerformanceResult, Score
 from driftsplit.performance.rows import ScoredRows
 from driftsplit.result import DriftResult, NoVerdictError
+from driftsplit.segments.rules import Segment
 from driftsplit.summary import NO_ROWS, Summary
 
 
@@ -51,11 +52,15 @@ class ModelWatch(Watch):
         Of the latest window, by the detector and by the scorer. Its labels are not yet learnt.
     taught : dict
         For each window that lacks some labels, the hashes of the rows that have been learnt.
+    lost : tuple or None
+        Until it is searched, the key and summary of the latest window whose labels show a loss,
+        or else of the latest with an estimated one.
     """
 
     scorer: PerformanceDetector = field(kw_only=True)
     latest_scored: Summary = NO_ROWS
     taught: dict[int, np.ndarray] = field(default_factory=dict)
+    lost: tuple[int, Summary] | None = None
 
     def copy(self, *, keeps_latest: bool) -> Self:
         return replace(
@@ -76,7 +81,22 @@ class ModelWatch(Watch):
             found = pieces.pop(cut.key)
             self.latest = own.pop(cut.key, NO_ROWS)
             self.latest_scored = sum(found.values(), NO_ROWS)
-            yield self._judge(cut.key, found, known.pop(cut.key), arrivals, due)
+            finding = self._judge(cut.key, found, known.pop(cut.key), arrivals, due)
+            self._note_loss(cut.key, self.latest_scored, finding.assessment)
+            yield finding
+
+    def _note_loss(self, key: int, summary: Summary, found: Assessment | None) -> None:
+        if found is None or not (found.is_confirmed or found.has_fallen):
+            return
+        if self.lost is None or _has_labels(summary) or not _has_labels(self.lost[1]):
+            self.lost = key, summary
+
+    def locate_latest_loss(self) -> tuple[int, list[Segment]] | None:
+        """The key and the harmed segments of that window, if there is a new one."""
+        lost, self.lost, estimator = self.lost, None, self.scorer.estimator_
+        if lost is None or estimator is None or estimator.label_free.known is None:
+            return None
+        return lost[0], self.scorer._segments(self.scorer._scored(lost[1].value.detailed.rows))
 
     def _pieces(self, plan: Plan, arrivals: Arrivals) -> dict[int, dict[int, Summary]]:
         """For each window, its rows by when their labels come."""
@@ -195,6 +215,7 @@ class ModelWatch(Watch):
             estimate = None if before is None else before.estimate
             score_psi = _score_psi(self.scorer, summary)
             assessment = Assessment(truth, estimate, truth, self.scorer._subject, score_psi)
+            self._note_loss(cut.key, summary, assessment)
             findings.append(Finding(truth, assessment))
         return findings
 

@@ -101,13 +101,15 @@ def scan(
             chosen, has_labels=y is not None, refits_on_audits=bool(n_labels) and mode != "fixed"
         )
     sizes = [cut.n_rows for cut in plan.cuts if cut.n_rows]
-    watchlist = line_up(chosen, _reference(plan), sizes, calibrate=calibrate)
+    watchlist = line_up(
+        chosen, _reference(plan), sizes, calibrate=calibrate, has_labels=y is not None
+    )
     if y is not None:
         warn_of_unused_labels(chosen, watchlist)
     if mode == "fixed":
         judged = watchlist.run(plan, arrivals)
     else:
-        judged = _refitted_windows(chosen, watchlist, plan, arrivals, mode)
+        judged = _refitted_windows(chosen, watchlist, plan, arrivals, mode, calibrate)
     windows = counted(judged, len(plan.cuts), progress)
     if all(one.result is None for one in windows):
         why = max(windows, key=lambda one: one.n_rows).note
@@ -118,6 +120,7 @@ def scan(
         _describe_reference(chosen, plan, mode),
         time,
         watchlist.profiles(windows),
+        watchlist.segments(windows),
         _describe_replay(label_delay, n_labels),
         watchlist if mode == "fixed" and not arrivals.is_replay else None,
     )
@@ -169,7 +172,12 @@ def _reference(plan: Plan) -> Rows | None:
 
 
 def _refitted_windows(
-    chosen: dict[str, Entrant], first: Watchlist, plan: Plan, arrivals: Arrivals, mode: str
+    chosen: dict[str, Entrant],
+    first: Watchlist,
+    plan: Plan,
+    arrivals: Arrivals,
+    mode: str,
+    calibrate: bool,
 ) -> Iterator[Window]:
     needs_labels = any(one.needs_labels for one in chosen.values())
     least = min(one.detector.min_batch_size for one in chosen.values())
@@ -177,9 +185,11 @@ def _refitted_windows(
         watchlist = first.copy(keeps_latest=False)
         if cut.n_rows >= least:
             reference = _moving_reference(plan, cut, arrivals, mode, needs_labels)
-            watchlist = line_up(chosen, reference, [cut.n_rows], calibrate=False, earlier=first)
+            watchlist = line_up(
+                chosen, reference, [cut.n_rows], calibrate=calibrate, has_labels=True, earlier=first
+            )
         yield from watchlist.run(replace(plan, parts=plan.rows_of(cut), cuts=[cut]), arrivals)
-        first.worst = watchlist.worst
+        first.worst, first.harmed = watchlist.worst, watchlist.harmed or first.harmed
 
 
 def _moving_reference(

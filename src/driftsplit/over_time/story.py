@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from driftsplit.over_time.frame import model_figures, tracks
-from driftsplit.over_time.window import DRIFT, LIKELY_LOSS, LOSS, NO_ESTIMATE, USUAL_CHANGE, Window
+from driftsplit.over_time.window import (
+    DRIFT,
+    LIKELY_LOSS,
+    NO_ESTIMATE,
+    SEGMENT_LOSS,
+    USUAL_CHANGE,
+    Window,
+)
 from driftsplit.performance.result import (
     ALL_LABELS,
     AUDIT,
@@ -56,10 +63,12 @@ def headline(windows: Sequence[Window]) -> tuple[str, str]:
     if confirmed:
         text = f"{subject} got worse in {count(confirmed)}."
         if missed := sum(not window.drift for window in confirmed):
-            text += f" {missed:,} of those raised no alarm at the time."
+            text += f" The labels came later, and {missed:,} of those raised no alarm at the time."
         elif likely := sum(not is_confirmed(window) for window in given(LIKELY_LOSS)):
             text += f" An alarm in {likely:,} more is not confirmed by labels."
         return text, RED
+    if partial_losses := given(SEGMENT_LOSS):
+        return f"{subject} got worse for some segments in {count(partial_losses)}.", RED
     if likely_losses := given(LIKELY_LOSS):
         return f"{subject} may have got worse in {count(likely_losses)}.", AMBER
     if unknown := given(NO_ESTIMATE):
@@ -69,7 +78,8 @@ def headline(windows: Sequence[Window]) -> tuple[str, str]:
         return f"Drift in {count(alarms)}.{held}", AMBER
     text = f"No drift in any of {n_judged}"
     if subject:
-        is_measured = all(one.known.n_labels for w in judged for one in w.assessments.values())
+        sources = {one.known.source for window in judged for one in window.assessments.values()}
+        is_measured = sources == {ALL_LABELS}
         text = f"No loss was {'measured' if is_measured else 'found'} in any of {n_judged}"
     elif given(USUAL_CHANGE):
         text = f"No unusual change in any of {n_judged}"
@@ -92,10 +102,11 @@ def latest_scores(windows: Sequence[Window]) -> list[str]:
         score = "unknown" if row[track.column] is None else f"{value} ({low} to {high}), {grounds}"
         title = track.title[0].upper() + track.title[1:]
         line = f"{title} at {found[0].label}: {score}. On the reference it was {reference}"
-        for window in () if latest.known.n_labels else found:
-            true = model_figures(track, window.assessments[track.detector])[f"{track.column}_true"]
-            if true is not None:
-                line += f", and by the latest labels, at {window.label}, {number(true)}"
+        for window in () if latest.known.source == ALL_LABELS else found:
+            earlier = window.assessments[track.detector]
+            true = model_figures(track, earlier)[f"{track.column}_true"]
+            if true is not None and earlier.known.source == ALL_LABELS:
+                line += f", and it was last measured at {window.label}, as {number(true)}"
                 break
         lines.append(f"{line}.")
     return lines
@@ -105,19 +116,19 @@ def course(windows: Sequence[Window]) -> list[str]:
     """When the windows run, and whether a loss or a drift lasts."""
     judged = [window for window in windows if window.result is not None]
     lines = [f"The windows run from {judged[0].label} to {judged[-1].label}."]
-    is_loss = [is_confirmed(one) or one.verdict in (LOSS, LIKELY_LOSS) for one in judged]
+    is_feared = [one.verdict == LIKELY_LOSS and not is_confirmed(one) for one in judged]
     is_drift = [
-        any(result.drift for name, result in one.results.items() if name not in one.assessments)
+        any(result.drift and result.columnwise for result in one.results.values())
         or one.verdict in (DRIFT, NO_ESTIMATE)
         for one in judged
     ]
-    for what, is_so in (("A loss", is_loss), ("Unusual change in the data", is_drift)):
-        if is_so[-1]:
-            since = max((i + 1 for i, so in enumerate(is_so) if not so), default=0)
-            lines.append(f"{what} shows in every window since {judged[since].label}.")
-        elif any(is_so):
-            last = [window for window, so in zip(judged, is_so, strict=True) if so][-1]
-            lines.append(f"{what} last showed at {last.label}.")
+    labelled = [one for one in judged if any(a.truth is not None for a in one.assessments.values())]
+    is_lost = [is_confirmed(one) or one.verdict == SEGMENT_LOSS for one in labelled]
+    lines += _lasting("Labels show a loss", "labelled window", labelled, is_lost)
+    lines += _lasting("An estimate, not confirmed by labels, alarms", "window", judged, is_feared)
+    lines += _lasting("The data has changed unusually", "window", judged, is_drift)
+    if faults := _faults(judged):
+        lines.append(f"These columns have looked broken: {faults}.")
     if n_usual := sum(window.verdict == USUAL_CHANGE for window in judged):
         lines.append(f"In {n_usual:,}, the data changed no more than it does within the reference.")
     n_alarms = sum(bool(window.drift) for window in judged)
@@ -126,13 +137,34 @@ def course(windows: Sequence[Window]) -> list[str]:
     return lines
 
 
+def _lasting(what: str, kind: str, windows: list[Window], is_so: list[bool]) -> list[str]:
+    found = [window for window, so in zip(windows, is_so, strict=True) if so]
+    if len(is_so) > 1 and all(is_so[-2:]):
+        since = max((i + 1 for i, so in enumerate(is_so) if not so), default=0)
+        return [f"{what} in every {kind} since {windows[since].label}."]
+    return [f"{what} most recently at {found[-1].label}."] if found else []
+
+
+def _faults(windows: Sequence[Window]) -> str:
+    """The latest window's first."""
+    found = dict.fromkeys(fault for one in reversed(windows) for fault in one.faults.items())
+    return abridge([f"{name} ({kind})" for name, kind in found], _NAMED)
+
+
 def advice(windows: Sequence[Window]) -> list[str]:
     """What to do, most urgent first."""
     judged = [window for window in windows if window.result is not None]
     latest, steps = judged[-1], []
     if latest.faults:
-        faults = abridge([f"{name} ({kind})" for name, kind in latest.faults.items()], _NAMED)
-        steps.append(f"Check the source of {faults}, before anything is retrained on these rows.")
+        steps.append(f"Check the source of {_faults([latest])}, which looks broken now.")
+    ended = [window for window in judged if window.faults.keys() - latest.faults.keys()]
+    if ended:
+        steps.append(
+            f"Before retraining on windows from {ended[0].label} to {ended[-1].label}, check "
+            f"{_faults(ended)}."
+        )
+    if latest.drifted_segments:
+        steps.append(f"Look at the segments {abridge(latest.drifted_segments, _NAMED)}.")
     recent = [
         window for window in judged if any(a.truth is not None for a in window.assessments.values())
     ]
@@ -154,7 +186,9 @@ def advice(windows: Sequence[Window]) -> list[str]:
         why = "An estimate cannot see a new change in what the labels mean"
         if latest.verdict in (LIKELY_LOSS, NO_ESTIMATE):
             why = "Only labels can settle its alarm"
-        steps.append(f"Label some rows of the window at {latest.label}, with audit. {why}.")
+        steps.append(
+            f"Label some rows of the window at {latest.label}, with the detector's audit. {why}."
+        )
     elif known.harm == OPEN and not is_confirmed(latest):
         steps.append(
             f"Keep watching: the labels at {latest.label} are too few to rule out a small loss."
@@ -178,7 +212,8 @@ def _on_a_loss(windows: list[Window]) -> str:
             "rows that were always harder, which retraining alone is unlikely to win back."
         )
     cause = " Most of the recent loss comes from a changed link between rows and labels."
-    return f"Retrain on recent rows, and check the new model with compare.{cause * bool(shares)}"
+    step = "Retrain on recent rows, and check the new model with driftsplit.compare."
+    return step + cause if shares else step
 
 
 def untested(windows: Sequence[Window]) -> dict[Hashable, str]:

@@ -37,7 +37,8 @@ class Watch:
 
     def run(self, plan: Plan, arrivals: Arrivals) -> Iterator[Finding]:
         """Judge each window. The first goes on from `latest`."""
-        summaries = plan.parts.summarise(partial(summarise, self.detector), by=plan.cutter)
+        parts = plan.parts.map(_without_labels) if arrivals.is_replay else plan.parts
+        summaries = parts.summarise(partial(summarise, self.detector), by=plan.cutter)
         for cut in plan.cuts:
             carried = self.latest if cut is plan.cuts[0] else NO_ROWS
             self.latest = carried + summaries.pop(cut.key, NO_ROWS)
@@ -45,9 +46,13 @@ class Watch:
 
     def review(self, plan: Plan, earlier: list[Finding]) -> list[Finding]:
         """Judge windows again, now that labels have come."""
-        if not self.detector.needs_batch_labels:
+        if not (self.detector.needs_batch_labels or self.detector.judges_loss):
             return earlier
         return list(Watch(self.detector).run(plan, Arrivals.of(plan)))
+
+
+def _without_labels(rows: Rows) -> Rows:
+    return replace(rows, beside={name: one for name, one in rows.beside.items() if name != "y"})
 
 
 def summarise(detector: BaseDriftDetector, rows: Rows) -> Summary:

@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from driftsplit._tables.profile import ColumnProfile
 from driftsplit.over_time.arrivals import Arrivals
 from driftsplit.over_time.column_watch import ColumnWatch
+from driftsplit.over_time.model_watch import ModelWatch
 from driftsplit.over_time.watch import Finding, Watch
 from driftsplit.over_time.window import Window, time_label
 from driftsplit.over_time.windows import Cut, Plan, Progress
 from driftsplit.result import FrozenMap
+from driftsplit.segments.rules import Segment
 from driftsplit.summary import NO_ROWS
 
 _COLUMNS_PROFILED = 12
@@ -30,12 +32,15 @@ class Watchlist:
     worst : dict
         For each column that has been behind an alarm or had a fault: its largest PSI in such a
         window, that window's key, and its distribution there.
+    harmed : tuple or None
+        The key of the latest window in which a model's score fell, and its harmed segments.
     """
 
     watches: dict[str, Watch]
     columns: ColumnWatch | None
     worst: dict[Hashable, tuple[float, int, ColumnProfile]]
     progress: Progress | None = None
+    harmed: tuple[int, list[Segment]] | None = None
 
     def copy(self, *, keeps_latest: bool) -> Watchlist:
         """One that can go on, and leave this one as it is."""
@@ -43,7 +48,7 @@ class Watchlist:
         if columns is not None:
             columns = replace(columns, latest=columns.latest if keeps_latest else NO_ROWS)
         watches = {name: one.copy(keeps_latest=keeps_latest) for name, one in self.watches.items()}
-        return Watchlist(watches, columns, dict(self.worst), self.progress)
+        return Watchlist(watches, columns, dict(self.worst), self.progress, self.harmed)
 
     def run(self, plan: Plan, arrivals: Arrivals) -> Iterator[Window]:
         """Judge each window. The first goes on from the latest that was judged."""
@@ -60,6 +65,22 @@ class Watchlist:
                 columns.latest = carried + summaries.pop(cut.key, NO_ROWS)
                 window = self._with_columns(window, cut, columns)
             yield window
+        self._locate_latest_loss()
+
+    def _locate_latest_loss(self) -> None:
+        """Search the latest window in which the first model's score fell, unless it has been."""
+        watch = next((one for one in self.watches.values() if isinstance(one, ModelWatch)), None)
+        found = None if watch is None else watch.locate_latest_loss()
+        if found is not None and (self.harmed is None or found[0] >= self.harmed[0]):
+            self.harmed = found
+
+    def segments(self, windows: tuple[Window, ...]) -> tuple[tuple[Window, Segment], ...]:
+        """The harmed segments, each with its window."""
+        if self.harmed is None or self.progress is None:
+            return ()
+        window = windows[self.harmed[0] - self.progress.first_key]
+        has_fallen = any(one.has_fallen or one.is_confirmed for one in window.assessments.values())
+        return tuple((window, segment) for segment in self.harmed[1] if has_fallen)
 
     def profiles(self, windows: tuple[Window, ...]) -> tuple[tuple[Window, ColumnProfile], ...]:
         """The distributions of the columns that were named most often, each at its worst."""

@@ -6,12 +6,15 @@ import datetime as dt
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from driftsplit.gaussian_split.result import GaussianSplitResult
 from driftsplit.over_time.times import Time
 from driftsplit.performance.result import CONFIRMED, PerformanceResult, Score
 from driftsplit.result import DriftResult
+from driftsplit.segments.result import SegmentedResult
 
 #: A window's verdicts, gravest first.
-LOSS, LIKELY_LOSS, NO_ESTIMATE = "loss", "likely loss", "no estimate"
+LOSS, SEGMENT_LOSS = "loss", "loss in a segment"
+LIKELY_LOSS, NO_ESTIMATE = "likely loss", "no estimate"
 DRIFT, USUAL_CHANGE, QUIET = "drift", "usual change", "quiet"
 
 
@@ -98,12 +101,18 @@ class Window:
 
     @property
     def verdict(self) -> str:
-        """The note, or "loss", "likely loss", "no estimate", "drift", "usual change", "quiet"."""
+        """The gravest finding in a word or two; or else the note."""
         if self.result is None:
             return self.note
         fallen = [one.known for one in self.assessments.values() if one.has_fallen]
-        if fallen:
-            return LOSS if any(one.harm == CONFIRMED for one in fallen) else LIKELY_LOSS
+        if any(one.harm == CONFIRMED for one in fallen):
+            return LOSS
+        judges = PerformanceResult | GaussianSplitResult
+        alarms = [one for found in self.segment_results for one in found.segments.values() if one]
+        if any(isinstance(one, PerformanceResult) and one.harm == CONFIRMED for one in alarms):
+            return SEGMENT_LOSS
+        if fallen or any(isinstance(one, judges) and one.loss_interval for one in alarms):
+            return LIKELY_LOSS
         if self.drift and any(one.known.out_of_range for one in self.assessments.values()):
             return NO_ESTIMATE
         if self.drift:
@@ -125,6 +134,18 @@ class Window:
         """The columns behind any detector's alarm."""
         alarms = filter(None, [self.result, *self.results.values()])
         return list(dict.fromkeys(name for one in alarms for name in one.drifted_features))
+
+    @property
+    def segment_results(self) -> list[SegmentedResult]:
+        """The results of any `SegmentedDetector`."""
+        return [one for one in self.results.values() if isinstance(one, SegmentedResult)]
+
+    @property
+    def drifted_segments(self) -> list[Hashable]:
+        """The segments behind their alarms."""
+        return list(
+            dict.fromkeys(key for one in self.segment_results for key in one.drifted_segments)
+        )
 
     def effect(self, column: Hashable) -> float:
         """Look up a column's effect.

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Self
 
 import numpy as np
 from scipy.special import ndtr
-from sklearn.utils import check_scalar
 
 from driftsplit._models.metrics import Metric, Scorer
 from driftsplit._models.outputs import Outcomes, Target
-from driftsplit._tables.containers import count_rows
-from driftsplit._tables.rows import check_order
 from driftsplit._typing import ColumnLike
 from driftsplit.performance.memory import Forecast
 from driftsplit.performance.reference import CONFIDENCE, NORMAL_END, ReferenceScore
+from driftsplit.performance.request import LEAST_LABELS, LabelRequest
 from driftsplit.performance.result import AUDIT, CONFIRMED, OPEN, RULED_OUT, PerformanceResult
 from driftsplit.performance.rows import Estimate, ScoredRows
-from driftsplit.performance.sampling import Design, SampleScore
+from driftsplit.performance.sampling import SampleScore
 from driftsplit.performance.verdict import Judge, build_metrics, pooled, with_new_labels
 
-#: With fewer labels, nothing can be said of their noise.
-LEAST_LABELS = 5
 # The part of alpha for an alarm that needs the earlier labels as well as this audit's.
 _POOLED_SHARE = 0.4
 # A changed meaning of the label moves a score unseen, by about this many of one row's deviations.
@@ -32,7 +26,7 @@ _BLIND = 0.2
 
 
 @dataclass(repr=False)
-class Audit:
+class Audit(LabelRequest):
     """The rows to label, and the verdict once they are. `PerformanceDetector.audit` makes one.
 
     It holds all that it needs, so it can be saved while the labelling is done.
@@ -44,12 +38,7 @@ class Audit:
     """
 
     batch: ScoredRows
-    positions: np.ndarray
-    index: np.ndarray | None
     beliefs: Outcomes
-    design: Design
-    drawn: np.ndarray
-    look: int
     scorers: dict[str, Scorer]
     target: Target
     references: list[ReferenceScore]
@@ -59,36 +48,9 @@ class Audit:
     alpha: float
     min_effect: float
     subject: str
-    seed: int
-
-    @property
-    def rows(self) -> np.ndarray:
-        return self.positions[self.drawn]
 
     def __repr__(self) -> str:
         return f"Audit of {len(self.drawn):,} of {self.unlabelled.n_batch:,} rows"
-
-    def more(self, n_labels: int) -> Self:
-        """Ask for further rows, which are added to the end of `rows`.
-
-        The intervals and the false-alarm rate hold over all looks together, and each call counts as
-        one. After the first, they are about half as wide again as a single audit's of as many
-        rows, so ask for at least as many labels again as you have.
-
-        Parameters
-        ----------
-        n_labels : int
-            How many more. Fewer are added if the batch runs out.
-
-        Returns
-        -------
-        self
-        """
-        check_scalar(n_labels, "n_labels", Integral, min_val=1)
-        rng = np.random.default_rng([self.seed, len(self.drawn)])
-        self.drawn = np.append(self.drawn, self.design.draw(self.drawn, n_labels, rng))
-        self.look += 1
-        return self
 
     def judge(self, labels: ColumnLike) -> PerformanceResult:
         """Give the best estimate of each score. Neither the audit nor its detector changes.
@@ -105,13 +67,7 @@ class Audit:
             Its `harm` and intervals rest on these labels alone. Its values are pooled with what
             `update` has taught, or else with the label-free estimate.
         """
-        if count_rows(labels) != len(self.drawn):
-            raise ValueError(
-                f"The audit has {len(self.drawn)} rows, but there are {count_rows(labels)} labels. "
-                "Pass one for each of audit.rows, with None where it could not be had."
-            )
-        if self.index is not None:
-            check_order(self.index[self.drawn], "labels", labels)
+        self._check_labels(labels)
         return self._judge(self.target.truth(labels, allow_gaps=True))
 
     def _judge(self, drawn_truth: np.ndarray) -> PerformanceResult:

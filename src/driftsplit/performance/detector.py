@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import replace
 from numbers import Integral
 from typing import Self, cast
@@ -18,16 +19,17 @@ from driftsplit._stats.marginals import Marginals
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.labels import MOST_CLASSES, class_positions
 from driftsplit._tables.partitions import partition, reference_rows
-from driftsplit._tables.rows import Rows, pandas_index
+from driftsplit._tables.rows import Rows
 from driftsplit._tables.table import Table
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
 from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
 from driftsplit.gaussian_split.scores import ScoresSource, mean_answers
-from driftsplit.performance.audit import LEAST_LABELS, Audit
+from driftsplit.performance.audit import Audit
 from driftsplit.performance.estimator import ScoreEstimator
 from driftsplit.performance.label_free import LabelFree
 from driftsplit.performance.memory import MOST_ROWS, Memory
+from driftsplit.performance.request import LEAST_LABELS, row_names
 from driftsplit.performance.residuals import (
     Residuals,
     learn_residuals,
@@ -39,6 +41,8 @@ from driftsplit.performance.rows import KeptRows, ScoredRows
 from driftsplit.performance.scorecard import Scorecard
 from driftsplit.performance.verdict import Baseline, Judge
 from driftsplit.result import DriftResult
+from driftsplit.segments.locate import Locator
+from driftsplit.segments.rules import Segment
 from driftsplit.summary import NO_ROWS, RowSample, Summary, named_rows, sample_positions
 
 # The scores that are kept of a reference, and of a batch: rows times classes.
@@ -46,6 +50,8 @@ _REFERENCE_ANSWERS, _BATCH_ANSWERS = 400_000, 2_000_000
 _LEAST_ROWS_ANSWERED = 20_000
 _ROWS_BELIEVED = 20_000
 _ROWS_DETAILED = 5000
+# Whole rows of a wide reference are kept only up to this many cells.
+_CELLS_KEPT, _LEAST_ROWS_KEPT = 4_000_000, 1000
 # This allows for neighbours that are alike. More would excuse a model's bad months as ordinary.
 _MOST_DESIGN_EFFECT_OF_A_WINDOW = 1.5
 _SHARED_WITH_SPLITS = (
@@ -213,10 +219,16 @@ class PerformanceDetector(ModelDetector):
         self, batch: Batch, rows: ScoredRows, residuals: Residuals, label_free: LabelFree
     ) -> None:
         self.encoder_ = label_free.encoder
-        latest = np.argsort(np.asarray(batch.positions))[-MOST_ROWS:]
+        latest = np.argsort(np.asarray(batch.positions))[-self._rows_kept :]
         remembered = replace(rows.take(latest), cells=self.encoder_.cells(batch, latest))
         self.estimator_ = ScoreEstimator(residuals, label_free, Memory(remembered), self.seed_)
         self._keep_marginals(batch, label_free.importance)
+        first = slice(min(label_free.n_rows, self._rows_kept))
+        self.known_rows_ = replace(rows.take(first), cells=self.encoder_.cells(batch, first))
+
+    @property
+    def _rows_kept(self) -> int:
+        return int(np.clip(_CELLS_KEPT // max(self.encoder_.width, 1), _LEAST_ROWS_KEPT, MOST_ROWS))
 
     def _keep_marginals(self, batch: Batch, importance: np.ndarray | None) -> None:
         self.marginals_ = Marginals.learn(
@@ -462,7 +474,63 @@ class PerformanceDetector(ModelDetector):
             replace(scorecard.by_beliefs(expectation), features=features), summary
         )
         audit = scorecard.audit(rows, expectation, cast("PerformanceResult", unlabelled), n_labels)
-        index = pandas_index(X)
-        if index is not None:
-            index = np.array(list(map(str, index[found.positions])))
-        return replace(audit, positions=found.positions, index=index)
+        return replace(audit, positions=found.positions, index=row_names(X, found.positions))
+
+    def locate(
+        self, X: TableLike, y: ColumnLike | None = None, *, sample_weight: ColumnLike | None = None
+    ) -> list[Segment]:
+        """Find the segments in which the model got worse, by its first metric.
+
+        A segment that was always hard is not one. With no drift, a batch yields any with a chance
+        of at most `alpha`.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            Whole or in parts. Of a large one, an even sample of 20,000 rows is searched.
+        y : array-like of shape (n_rows,) or column name, optional
+            It may have gaps. With under 100 labels, only the harm of a broken column is found,
+            and its size is an estimate.
+        sample_weight : array-like of shape (n_rows,) or column name, optional
+
+        Returns
+        -------
+        list of Segment
+            Up to three, worst first.
+        """
+        self._check_ready()
+        parts = partition(X, y=y, sample_weight=sample_weight)
+        found = parts.sample(_ROWS_BELIEVED, self.seed_)
+        self._check_size("batch", len(found), self.min_batch_size)
+        found = found.take(sample_positions(len(found), _ROWS_BELIEVED, self.seed_))
+        return self._segments(self._in_detail(self._read(found)))
+
+    def _segments(self, rows: ScoredRows) -> list[Segment]:
+        scorecard = self._scorecard
+        label_free = scorecard.beliefs.label_free
+        return Locator(self.schema_, label_free, self.known_rows_, scorecard.judge, rows).segments()
+
+    def expected_loss(self, X: TableLike) -> np.ndarray:
+        """Estimate how wrong the model is on each row, to choose which to look at.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            Whole or in parts. Rows are read beside their neighbours, 20,000 at a time, since
+            damage to a column shows only in many.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The chance that the predicted class is wrong, or the expected absolute error. It uses
+            what `update` has taught.
+        """
+        self._check_ready()
+        found = [np.empty(0)]
+        for part in filter(len, partition(X)):
+            for places in np.array_split(
+                np.arange(len(part)), math.ceil(len(part) / _ROWS_BELIEVED)
+            ):
+                rows = self._in_detail(self._read(part.take(places)))
+                found.append(self._scorecard.row_losses(rows))
+        return np.concatenate(found)

@@ -96,9 +96,12 @@ class ScoreEstimator:
         return replace(self, memory=memory)
 
     def with_some_labels(
-        self, baseline: Baseline, rows: ScoredRows, counts: np.ndarray
+        self, baseline: Baseline, rows: ScoredRows, counts: np.ndarray, bunching: float
     ) -> list[Estimate]:
-        """The scores of a batch, of whose rows each of these stands for `counts`."""
+        """The scores of a batch, of whose rows each of these stands for `counts`.
+
+        `bunching` runs from 0, where the labelled rows are scattered, to 1, where they are one run.
+        """
         n_batch = round(counts.sum())
         typical = np.searchsorted(counts.cumsum(), (np.arange(len(rows)) + 0.5) * counts.mean())
         expectation = self.expect(baseline, rows.take(typical), n_batch)
@@ -114,9 +117,15 @@ class ScoreEstimator:
         for metric, reference, prior in zip(
             baseline.metrics, baseline.references, expectation.estimates, strict=True
         ):
-            fair = _as_fair(metric, reference, rows, beliefs, stands_for, unmatched, prior, n_batch)
+            design = 1 + bunching * (reference.design_effect - 1)
+            sample = stands_for, unmatched, design
+            fair = _as_fair(metric, reference, rows, beliefs, *sample, prior, n_batch)
             driven = _as_driven(metric, reference, rows, beliefs, waiting, prior)
-            estimates.append(_either(fair, driven, weight))
+            found = _either(fair, driven, weight)
+            # A few labels that cannot refute an estimate do not call off its alarm.
+            if found.low <= prior.value:
+                found = replace(found, pvalue=min(found.pvalue, prior.pvalue))
+            estimates.append(found)
         return estimates
 
 
@@ -127,6 +136,7 @@ def _as_fair(
     beliefs: Outcomes,
     stands_for: np.ndarray,
     unmatched: float,
+    design_effect: float,
     prior: Estimate,
     n_batch: int,
 ) -> Estimate:
@@ -134,7 +144,10 @@ def _as_fair(
     known = np.flatnonzero(~np.isnan(rows.truth))
     sample = SampleScore.measure(metric, rows, beliefs, known, stands_for, stands_for.mean(), 1)
     prior_variance = ((prior.high - prior.low) / 2 / NORMAL_END) ** 2
-    sample = replace(sample, variance=sample.variance + unmatched**2 * prior_variance)
+    # A run of neighbours shares its luck, which their own spread does not show.
+    shared = (min(design_effect, len(known)) - 1) * reference.variance / len(known)
+    shared *= np.average(np.isnan(rows.truth), weights=rows.weights)
+    sample = replace(sample, variance=sample.variance + shared + unmatched**2 * prior_variance)
     other = reference.noise(n_batch, reference.design_effect) ** 2
     pvalue = sample.pvalue(reference.tame_score, other)
     own = Estimate(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from driftsplit._stats.ranks import ks_gap
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.containers import take_rows
 from driftsplit._tables.schema import Schema
-from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE, SELECTION
+from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE, SELECTION, KnownRows
 from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
 from driftsplit.gaussian_split.score_splits import OUTSIDE_LIMIT
 from driftsplit.gaussian_split.yardstick import Yardstick
@@ -98,6 +98,8 @@ class LabelFree:
 
     Attributes
     ----------
+    label_chances : ndarray or None
+        What was believed of the label of each of the reference's first rows, as if it were new.
     wandering : float
         0 for independent rows, and near 1 if most columns move slowly through the reference.
     """
@@ -107,6 +109,7 @@ class LabelFree:
     yardsticks: list[Yardstick]
     n_rows: int
     wandering: float
+    label_chances: np.ndarray | None
 
     @classmethod
     def fit(
@@ -186,7 +189,8 @@ class LabelFree:
             for metric in metrics
         ]
         wandering = 1 - 1 / float(np.median(design_effects)) if len(design_effects) else 0.0
-        return cls(encoder, beliefs, yardsticks, len(rows), wandering)
+        believed = selected.chance_of(rows.truth) if isinstance(beliefs, ClassBeliefs) else None
+        return cls(encoder, beliefs, yardsticks, len(rows), wandering, believed)
 
     def read(self, rows: ScoredRows) -> Accounts:
         """Weigh the accounts of a batch."""
@@ -257,22 +261,37 @@ class LabelFree:
         return reference.estimate(reference.tame_score - loss, spread, noise)
 
     @property
+    def known(self) -> KnownRows | None:
+        """The reference's rows and columns, if it has any features."""
+        return None if isinstance(self.beliefs, AnswerBeliefs) else self.beliefs.known
+
+    @property
     def importance(self) -> np.ndarray | None:
         """Each column's share in the model's answers."""
-        known = None if isinstance(self.beliefs, AnswerBeliefs) else self.beliefs.known
-        return None if known is None else known.survey.importance
+        return None if self.known is None else self.known.survey.importance
 
-    def selection_losses(self, metrics: list[Metric], rows: ScoredRows) -> list[float]:
-        """Each metric's loss if every row's label means what it did."""
+    def within(self, cells: np.ndarray) -> LabelFree:
+        """The beliefs for a segment, of which these are the reference's rows."""
+        beliefs = self.beliefs
+        if isinstance(beliefs, AnswerBeliefs) or beliefs.known is None:
+            return self
+        known = beliefs.known.within(cells)
+        if isinstance(beliefs, ClassBeliefs):
+            return replace(self, beliefs=replace(beliefs, known=known, known_labels=None))
+        return replace(self, beliefs=replace(beliefs, known=known))
+
+    def as_they_came(self, rows: ScoredRows) -> Outcomes:
+        """The outcomes if every row's label means what it did."""
         beliefs = self.beliefs
         if isinstance(beliefs, ClassBeliefs):
-            outcomes = _pooled(
-                beliefs.chances(beliefs.scores.probabilities(rows.cells), rows.outputs)
-            )
-        elif isinstance(beliefs, ErrorBeliefs):
-            outcomes = beliefs.as_they_came(rows)
-        else:
-            outcomes = Outcomes.of_classes(beliefs.residuals.chances(rows.outputs))
+            return _pooled(beliefs.chances(beliefs.scores.probabilities(rows.cells), rows.outputs))
+        if isinstance(beliefs, ErrorBeliefs):
+            return beliefs.as_they_came(rows)
+        return Outcomes.of_classes(beliefs.residuals.chances(rows.outputs))
+
+    def selection_losses(self, metrics: list[Metric], rows: ScoredRows) -> list[float]:
+        """Each metric's loss under those outcomes."""
+        outcomes = self.as_they_came(rows)
         accounts = Accounts({SELECTION: outcomes}, {SELECTION: 1.0}, True, 0)
         return [
             self.losses(i, metric, rows, accounts)[SELECTION] for i, metric in enumerate(metrics)

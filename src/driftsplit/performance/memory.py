@@ -28,6 +28,11 @@ _RECORD_HALF_LIFE = 6.0
 _SHARPNESS = 1.6
 # The metrics rise and fall together, so each takes this share of its record from all of them.
 _SHARED = 0.15
+# Between these numbers of standard errors below any that labels have tested, the label-free
+# estimate goes from one guess among many to the only one that has seen the new damage.
+_NEW_DAMAGE = (2.0, 4.0)
+# The label-free estimate of such damage is out by about this share of it.
+_DAMAGE_ERROR = 0.4
 
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -158,6 +163,13 @@ class Memory:
         worth = self._recency() * np.isfinite(errors)
         excess = np.nan_to_num(errors - noises)
         drift_variance = max(worth @ excess / (worth.sum() + 1e-9), 0)
+        lowest = min(one.guesses[i, _N_MEMORIES] for one in self.records)
+        damage = lowest - guesses[_N_MEMORIES]
+        newness = np.interp(
+            damage / np.sqrt(own_noise + drift_variance + 1e-300), _NEW_DAMAGE, (0, 1)
+        )
+        value += newness * min(guesses[-1] - value, 0)
+        drift_variance += newness * (_DAMAGE_ERROR * (damage + abs(guesses[-1] - value))) ** 2
         # The memories share their rows, so their standard errors add.
         worths = np.tile(self._rows_worth(), 2)
         n_learnt = 1 / ((weights[:_N_MEMORIES] @ worths**-0.5) ** 2 + 1e-12)

@@ -22,6 +22,7 @@ _FIRST_LOOK = 0.8
 _PRIOR_ROWS = 2.0
 # An interval's ends allow for one more row that is this far towards the worst there could be.
 _EXTRA_ROW = 0.7
+_ROUNDING = 1e-9
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Design:
     order : ndarray of shape (n_rows,)
         Rows that are alike stand together, and draws are spread evenly along it.
     aim : ndarray of shape (n_rows,)
-        Each row's share of the draws.
+        Each row's share of the draws. One with none is not in the order.
     """
 
     order: np.ndarray
@@ -41,19 +42,33 @@ class Design:
 
     @classmethod
     def plan(
-        cls, rows: ScoredRows, beliefs: Outcomes, metrics: list[Metric], n_labels: int
+        cls,
+        rows: ScoredRows,
+        beliefs: Outcomes,
+        metrics: list[Metric],
+        n_labels: int,
+        *,
+        by_stakes: bool = False,
     ) -> Design:
-        """Aim at the rows whose label is least sure and matters most."""
-        doubt, keys = np.zeros(len(rows)), []
+        """Aim at the rows whose label is least sure and matters most.
+
+        The other draws go evenly; or `by_stakes`, by how far any label could move the scores.
+        """
+        doubt, stakes, keys = np.zeros(len(rows)), np.zeros(len(rows)), []
         for metric in metrics:
             influence = metric.linearise(rows.outputs, beliefs, rows.weight, beliefs.values)[1]
             expected = (influence * beliefs.chances).sum(axis=1)
             variance = ((influence - expected[:, None]) ** 2 * beliefs.chances).sum(axis=1)
             doubt += variance / (variance.mean() + 1e-300)
+            reach = np.ptp(influence, axis=1)
+            stakes += reach * (reach > _ROUNDING * reach.max()) / (reach.mean() + 1e-300)
             keys.append(expected)
         deviation = np.sqrt(doubt) + 1e-12
-        aim = _AIMED_SHARE * deviation / deviation.mean() + 1 - _AIMED_SHARE
-        aim = aim * rows.relative_weights + 1e-12
+        even = stakes / (stakes.mean() + 1e-300) if by_stakes else np.ones(len(rows))
+        aim = _AIMED_SHARE * deviation / deviation.mean() + (1 - _AIMED_SHARE) * even
+        aim = (aim * rows.relative_weights + 1e-12) * (even > 0)
+        if not aim.any():
+            return cls(np.empty(0, dtype=int), aim)
         # A few bands of the answers, each in the rows' own order, which is often that of time.
         n_bands = max(int(np.sqrt(n_labels)), 1)
         key = keys[0]
@@ -63,11 +78,14 @@ class Design:
         bands = np.empty(len(rows), dtype=int)
         bands[by_key] = (aim[by_key].cumsum() - aim[by_key] / 2) / aim.sum() * n_bands
         turning = np.where(bands % 2, -1, 1) * np.arange(len(rows))
-        return cls(np.lexsort((turning, bands)), aim / aim.sum())
+        order = np.lexsort((turning, bands))
+        return cls(order[aim[order] > 0], aim / aim.sum())
 
     def chances(self, n_drawn: int) -> np.ndarray:
         """Each row's chance to be among this many. None can pass 1."""
-        return _capped(self.aim, n_drawn)
+        chances = np.zeros(len(self.aim))
+        chances[self.order] = _capped(self.aim[self.order], n_drawn)
+        return chances
 
     def draw(self, taken: np.ndarray, n_more: int, rng: np.random.Generator) -> np.ndarray:
         """Further rows: one from each of as many stretches of the order."""
@@ -84,16 +102,19 @@ class Design:
             drawn = ends.searchsorted(np.arange(n_more) + rng.random()).clip(max=len(free) - 1)
         return np.sort(free[np.unique(drawn)])
 
-    def score(self, metric: Metric, rows: ScoredRows, beliefs: Outcomes, look: int) -> SampleScore:
+    def score(
+        self, metric: Metric, rows: ScoredRows, beliefs: Outcomes, look: int, *, mends: bool = True
+    ) -> SampleScore:
         """A metric from rows of which the drawn ones have their labels."""
         is_known = ~np.isnan(rows.truth)
         known = self.order[is_known[self.order]]
-        others = 1 / np.maximum(self.chances(len(known)), 1e-12) - 1
-        weight = rows.relative_weights
+        counts = self.aim > 0
+        others = (1 / np.maximum(self.chances(len(known)), 1e-12) - 1) * counts
+        weight = rows.relative_weights * counts
         total = others[known] @ weight[known]
         stands_for = others[known] * weight[~is_known].sum() / max(total, 1e-300)
         return SampleScore.measure(
-            metric, rows, beliefs, known, stands_for, others[~is_known], look
+            metric, rows, beliefs, known, stands_for, others[~is_known], look, mends=mends
         )
 
 
@@ -136,13 +157,17 @@ class SampleScore:
         stands_for: np.ndarray,
         would_stand_for: Numeric,
         look: int,
+        *,
+        mends: bool = True,
     ) -> SampleScore:
         """The score under the beliefs, plus the residuals of the `known` rows.
 
-        Each residual counts once more for every unlabelled row that its own `stands_for`.
+        Each residual counts once more for every unlabelled row that its own `stands_for`. With
+        `mends`, the labels first correct the beliefs.
         """
         is_known = ~np.isnan(rows.truth)
-        beliefs = _mended(rows, beliefs, known, stands_for + 1)
+        if mends:
+            beliefs = _mended(rows, beliefs, known, stands_for + 1)
         outcomes = with_labels(beliefs, rows.truth)
         value, influence = metric.linearise(rows.outputs, outcomes, rows.weight, outcomes.values)
         influence = influence * (rows.relative_weights / len(rows))[:, None]
@@ -152,8 +177,9 @@ class SampleScore:
         scaled = surprises[known, -1] * np.sqrt(stands_for * (stands_for + 1))
         variance = (np.diff(scaled) ** 2).sum() / 2 * len(known) / max(len(known) - 1, 1)
         worst = best = 0.0
-        if not is_known.all():
-            possible = surprises[~is_known, :-1] * np.reshape(would_stand_for, (-1, 1))
+        would_stand_for = np.broadcast_to(would_stand_for, int(np.sum(~is_known)))
+        if would_stand_for.any():
+            possible = (surprises[~is_known, :-1] * would_stand_for[:, None])[would_stand_for > 0]
             worst = float(np.quantile(possible.min(axis=1), 0.2))
             best = float(np.quantile(possible.max(axis=1), 0.8))
         return cls(value + float(moves.sum()), float(variance), worst, best, len(known), look)

@@ -9,16 +9,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftsplit._tables.labels import MOST_CLASSES
-from driftsplit.performance.audit import LEAST_LABELS, Audit
+from driftsplit.performance.audit import Audit
 from driftsplit.performance.estimator import Expectation, ScoreEstimator
+from driftsplit.performance.request import LEAST_LABELS
 from driftsplit.performance.result import (
     ALL_LABELS,
+    CONFIRMED,
     LATE_LABELS,
     NO_LABELS,
+    OPEN,
     SOME_LABELS,
     PerformanceResult,
 )
-from driftsplit.performance.rows import KeptRows, ScoredRows
+from driftsplit.performance.rows import Estimate, KeptRows, ScoredRows
 from driftsplit.performance.sampling import Design
 from driftsplit.performance.verdict import Baseline, Judge, with_new_labels
 from driftsplit.summary import every_nth
@@ -57,7 +60,7 @@ class Scorecard:
     def test(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
         """The verdict, without its columns."""
         if kept.labelled.n_seen == n_rows:
-            result = self._by_all_labels(kept, n_rows)
+            result = self._by_all_labels(kept)
         elif kept.labelled.n_seen >= LEAST_LABELS:
             result = self._by_some_labels(kept, n_rows)
         else:
@@ -71,11 +74,24 @@ class Scorecard:
         """What is believed of a batch of `n_rows`, of which these are a sample."""
         return self.beliefs.expect(self.baseline, rows, n_rows)
 
-    def _by_all_labels(self, kept: KeptRows, n_rows: int) -> PerformanceResult:
-        rows, judge, estimates = self.scored(kept.answered.rows), self.judge, []
-        for metric, reference in zip(judge.metrics, judge.references, strict=True):
-            design = self.design_effect(reference.design_effect, n_rows)
+    def row_losses(self, rows: ScoredRows) -> np.ndarray:
+        """Each row's chance of a wrong class, or its expected absolute error."""
+        beliefs, said = self.expect(rows, len(rows)).beliefs, rows.outputs.prediction
+        if self.baseline.target.classes is None:
+            return (np.abs(beliefs.values - said[:, None]) * beliefs.chances).sum(axis=1)
+        return (1 - beliefs.chance_of(said)).clip(0, 1)
+
+    def _measured(self, rows: ScoredRows) -> list[Estimate]:
+        """The scores of rows that all have their labels."""
+        estimates = []
+        for metric, reference in zip(self.judge.metrics, self.judge.references, strict=True):
+            design = self.design_effect(reference.design_effect, len(rows))
             estimates.append(reference.compare(metric, rows, self.baseline.target, design))
+        return estimates
+
+    def _by_all_labels(self, kept: KeptRows) -> PerformanceResult:
+        rows, judge = self.scored(kept.answered.rows), self.judge
+        estimates = self._measured(rows)
         from_rows = self._loss_from_rows(kept, judge.falls(estimates))
         return judge.result(estimates, ALL_LABELS, len(rows), judge.harm(estimates), from_rows)
 
@@ -84,11 +100,14 @@ class Scorecard:
         waiting = kept.detailed.rows[np.isnan(kept.detailed.rows["truth"])]
         counts = [n_labels / len(labelled), (n_rows - n_labels) / max(len(waiting), 1)]
         rows, judge = self.scored(np.concatenate([labelled, waiting])), self.judge
-        estimates = self.beliefs.with_some_labels(
-            self.baseline, rows, np.repeat(counts, [len(labelled), len(waiting)])
-        )
+        stand_for = np.repeat(counts, [len(labelled), len(waiting)])
+        bunching = _bunching(~np.isnan(kept.detailed.rows["truth"]))
+        estimates = self.beliefs.with_some_labels(self.baseline, rows, stand_for, bunching)
         from_rows = self._loss_from_rows(kept, judge.falls(estimates))
         harm = judge.harm(estimates)
+        # Beliefs about the other rows can raise an alarm, but only labels confirm one.
+        if harm == CONFIRMED and not judge.alarms(self._measured(self.scored(labelled))).any():
+            harm = OPEN
         return judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
 
     def by_beliefs(self, expectation: Expectation) -> PerformanceResult:
@@ -152,7 +171,12 @@ class Scorecard:
             look=1,
             scorers=baseline.scorers,
             target=baseline.target,
-            references=baseline.references,
+            references=[
+                replace(
+                    one, design_effect=self.design_effect(one.design_effect, unlabelled.n_batch)
+                )
+                for one in baseline.references
+            ],
             forecasts=expectation.forecasts,
             from_rows=self.beliefs.label_free.selection_losses(baseline.metrics, some),
             unlabelled=unlabelled,
@@ -161,3 +185,12 @@ class Scorecard:
             subject=self.judge.subject,
             seed=seed,
         )
+
+
+def _bunching(is_known: np.ndarray) -> float:
+    """How much likelier than chance it is that a labelled row follows another, from 0 to 1."""
+    share = is_known.mean()
+    if not 0 < share < 1:
+        return 0.0
+    follows = np.count_nonzero(is_known[1:] & is_known[:-1]) / max(is_known.sum() - 1, 1)
+    return float(np.clip((follows - share) / (1 - share), 0, 1))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -12,7 +11,7 @@ from driftsplit._tables.rows import Rows
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.wrapper import (
     Held,
-    WrappedDetector,
+    at_level,
     fitted_on,
     fresh,
     held_detector,
@@ -49,9 +48,9 @@ class WindowedTest:
     def start(cls, detector: Held, reference: Rows, window: int, level: float) -> WindowedTest:
         """Fit the detector for this level, unless it is frozen."""
         if isinstance(detector, FrozenEstimator):
-            fitted = _at_level(held_detector(detector), level)
+            fitted = at_level(held_detector(detector), level)
         else:
-            fitted = fitted_on(_at_level(fresh(detector), level), reference)
+            fitted = fitted_on(at_level(fresh(detector), level), reference)
         fitted._check_ready()
         step = window // STEPS_PER_WINDOW
         patience = _QUIET_WINDOWS * STEPS_PER_WINDOW * step
@@ -94,19 +93,3 @@ class WindowedTest:
         pvalues = {name: feature.pvalue for name, feature in found.items()}
         clear = [name for name, p in pvalues.items() if p is not None and p < self.level**4]
         return self.episode.follow(self.n_rows, support, sizes, clear)
-
-
-def _at_level(detector: BaseDriftDetector, level: float) -> BaseDriftDetector:
-    """A shallow copy, with `alpha` set on it and on the detectors inside it."""
-    detector = copy.copy(detector)
-    if isinstance(detector, WrappedDetector) and "detector_" in vars(detector):
-        detector.detector_ = _at_level(detector.detector_, level)
-    elif isinstance(detector, WrappedDetector):
-        inner = _at_level(held_detector(detector.detector), level)
-        is_frozen = isinstance(detector.detector, FrozenEstimator)
-        detector.detector = FrozenEstimator(inner) if is_frozen else inner
-    if "alpha" in detector.get_params(deep=False):
-        return detector.set_params(alpha=level)
-    if isinstance(detector, WrappedDetector):
-        return detector
-    raise ValueError(f"{type(detector).__name__} needs an alpha parameter to hold a run length.")

@@ -1,0 +1,1 @@
+"""Models that keep up with drift, where a detector would only alarm."""

@@ -1,0 +1,1 @@
+"""Parts of a table: those that a user names, and those where a model got worse."""
