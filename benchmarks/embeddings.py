@@ -67,14 +67,37 @@ def run(options, name, seed):
     return records
 
 
+def new_topic(options, name, n_rows, seed):
+    """A tenth of a batch is of classes that the reference lacks. Both are one column of vectors."""
+    rng, stored = np.random.default_rng(seed), embedded(options.data, name, options.cache)
+    X, y = stored["X"], stored["y"]
+    is_new = y * 10 // (y.max() + 1) == seed % 10
+    old, new = rng.permutation(np.flatnonzero(~is_new)), rng.permutation(np.flatnonzero(is_new))
+
+    def frame(rows):
+        return pd.DataFrame({"image": list(X[rows])})
+
+    detector, clean = build("Tabular").fit(frame(old[: 2 * n_rows])), old[-n_rows:]
+    mixed = np.append(clean[n_rows // 10 :], new[: n_rows // 10])
+    found = (detector.detect(frame(rows)).drift for rows in (clean, mixed))
+    return dict(zip(("No drift", "A new topic"), found, strict=True))
+
+
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--cache", type=Path, default=Path("build"), help="keeps the embeddings")
     parser.add_argument("--runs", type=int, default=4, help="forests and linear models in turn")
     options = parser.parse_args()
     spread(embedded, [(options.data, name, options.cache) for name in DATA_SETS], options.jobs)
+    found = {}
+    for name, n_rows in product(DATA_SETS, (500, 2000)):
+        alarms = [new_topic(options, name, n_rows, seed) for seed in range(20)]
+        found[name, f"{n_rows:,} rows"] = pd.DataFrame(alarms).mean()
+    show(found, "{:.2f}")
     runs = spread(run, product([options], DATA_SETS, range(options.runs)), options.jobs)
-    table = pd.DataFrame(sum(runs, []), columns=["data", "entrant", "loss", "drift"])  # noqa: RUF017
+    table = pd.DataFrame(
+        [one for found in runs for one in found], columns=["data", "entrant", "loss", "drift"]
+    )
     found = {}
     for key, part in table.groupby(["data", "entrant"]):
         ignored = 1 - part["drift"][part["loss"] <= HARMLESS].mean()

@@ -1,4 +1,7 @@
-"""Train a model and save it with its detector: python train.py labelled.csv model.skops"""
+"""Train a model and save it with its detector.
+
+python train.py labelled.csv model.skops [lightgbm]
+"""
 
 import sys
 
@@ -11,15 +14,22 @@ from sklearn.preprocessing import OneHotEncoder
 
 import driftsplit
 
-data_path, model_path = sys.argv[1:]
+data_path, model_path, *kind = sys.argv[1:]
 X = pd.read_csv(data_path)
 y = X.pop("target")
+X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
 X_train, X_reference, y_train, y_reference = train_test_split(X, y, test_size=0.4, random_state=0)
 
-levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-text = make_column_selector(dtype_exclude="number")
-columns = make_column_transformer((levels, text), remainder="passthrough")
-model = make_pipeline(columns, HistGradientBoostingClassifier(random_state=0)).fit(X_train, y_train)
+if kind == ["lightgbm"]:
+    from lightgbm import LGBMClassifier
+
+    model = LGBMClassifier(random_state=0, verbose=-1)
+else:
+    levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    text = make_column_selector(dtype_include="category")
+    columns = make_column_transformer((levels, text), remainder="passthrough")
+    model = make_pipeline(columns, HistGradientBoostingClassifier(random_state=0))
+model.fit(X_train, y_train)
 
 detector = driftsplit.GaussianSplitDetector(estimator=model, random_state=0)
 driftsplit.save({"model": model, "detector": detector.fit(X_reference, y_reference)}, model_path)

@@ -118,6 +118,16 @@ def test_a_quiet_spell_does_not_make_it_forget_a_class(rng):
     assert model.score(X, y) > 0.95
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_single_rows_do_not_undo_a_batch(method, rng):
+    X = rng.normal(size=(1000, 1))
+    y = X[:, 0] > 0
+    model = ds.AdaptiveClassifier(LogisticRegression(), method=method).fit(X[:500], y[:500])
+    for row in range(500, 520):
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+    assert model.score(X, y) > 0.95
+
+
 def test_a_failed_batch_changes_nothing(rng):
     X, y = rng.normal(size=(400, 2)), rng.integers(2, size=400)
     model = ds.AdaptiveClassifier(LogisticRegression()).fit(X, y)

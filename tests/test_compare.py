@@ -69,6 +69,20 @@ def test_a_model_against_a_log_with_text_labels_saved_and_asked_for_more(contain
 def test_chances_take_their_classes_from_the_labels():
     comparison = ds.compare(OLD, NEW, CHANCES, random_state=0)
     assert comparison.judge(np.array(["no", "yes"])[Y[comparison.rows]]) == judged(50)
+    named = (ds.LoggedPredictions(proba={"busy": column}) for column in CHANCES)
+    comparison = ds.compare(*named, CHANCES, random_state=0)
+    assert comparison.judge(np.array(["quiet", "busy"])[Y[comparison.rows]]) == judged(50)
+    with pytest.raises(ValueError, match="looks like that of 'busy'"):
+        ds.PerformanceDetector(estimator=NEW).fit(CHANCES, np.array(["quiet", "busy"])[Y])
+
+
+def test_native_boosters_are_compared_as_classifiers():
+    lightgbm = pytest.importorskip("lightgbm")
+    settings = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    old, new = (lightgbm.train(settings, lightgbm.Dataset(LOG[:n], Y[:n]), 20) for n in (60, 1000))
+    comparison = ds.compare(old, new, LOG[1000:], 1000)
+    scores = [accuracy_score(Y[1000:], one.predict(LOG[1000:]) > 0.5) for one in (old, new)]
+    assert comparison.judge(Y[1000:][comparison.rows]).value == pytest.approx(np.diff(scores)[0])
 
 
 def test_regressors(rng):

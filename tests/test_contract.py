@@ -31,7 +31,8 @@ VARIANTS = [
     ds.TabularDetector(overrides={0: "psi"}),
     ds.PerformanceDetector(estimator=LogisticRegression()),
     ds.PredictionDriftDetector(estimator=LogisticRegression()),
-    ds.TimeCalibratedDetector(ds.ConceptShiftDetector(), window=100),
+    ds.TimeCalibratedDetector(ds.PerformanceDetector(), window=100),
+    ds.SegmentedDetector(ds.KSDetector(), alpha=0.01),
     ds.TransformedDetector(PCA(2), ds.KSDetector()),
     ds.TimeCalibratedDetector(ds.D3Detector(), window=100),
 ]

@@ -3,9 +3,12 @@
 import json
 import re
 import runpy
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from driftsplit.datasets import inject_drift
 from tests.support import customers
@@ -62,6 +65,26 @@ def test_from_an_alarm_to_a_better_model(run):
     assert lines[1].startswith("Harmed: channel is app")
     assert lines[2].endswith("confirmed")
     assert lines[-1].endswith("better")
+
+
+def test_embeddings(run, monkeypatch):
+    """With a bag of words in the pretrained model's place, so that nothing is downloaded."""
+    words = HashingVectorizer(n_features=384)
+    model = SimpleNamespace(encode=lambda texts: words.transform(texts).toarray())
+    package = SimpleNamespace(SentenceTransformer=lambda name: model)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", package)
+    assert verdicts(run("embeddings.py")[1]) == ["no drift", "DRIFT"]
+
+
+def test_the_nightly_check_of_a_lightgbm_model(run):
+    pytest.importorskip("lightgbm")
+    (X, y), batch = customers(2000, seed=0), customers(500, seed=1)[0]
+    X.assign(target=y).to_csv("labelled.csv", index=False)
+    run("train.py", "labelled.csv", "model.skops", "lightgbm")
+    inject_drift(batch, columns=["income"], size=1.5).to_csv("batch.csv", index=False)
+    status, output = run("nightly.py", "model.skops", "batch.csv")
+    assert (status, json.loads(output)["drifted_features"]) == (3, ["income"])
+    assert sum(json.loads(output)["predicted"].values()) == 500
 
 
 def test_serving(run):

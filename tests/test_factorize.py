@@ -42,6 +42,16 @@ def test_codes_spell_the_column(kind, build, rng):
     assert_codes_spell(build({"x": items}), items)
 
 
+@pytest.mark.parametrize("are_shared", [True, False])
+def test_an_array_of_objects(are_shared, rng):
+    items = long_column(["first", "second", None, "late", "later"], rng)
+    if not are_shared:
+        items = [item and item[:1] + item[1:] for item in items]
+    codes, distinct = Table.of(np.array([items, items], dtype=object).T).factorize(1)
+    assert [[*distinct, None][code] for code in codes] == items
+    assert len(distinct) == 4
+
+
 def test_stored_categories_in_chunks_with_levels_that_no_row_has(rng):
     items = long_column(TEXT, rng)
     parts = ["unused", *items[:3000]], items[3000:]

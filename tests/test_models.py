@@ -130,3 +130,13 @@ def test_a_scorer_gets_the_labels_in_their_own_unit(rng):
     detector = make("performance", estimator=model, scoring="neg_mean_squared_log_error")
     expected = np.mean((np.log1p(y[300:]) - np.log1p(model.predict(X[300:]))) ** 2)
     assert detector.fit(X[300:], y[300:]).reference_score_ == pytest.approx(-expected)
+
+
+def test_a_classifier_with_its_own_threshold_is_asked_for_its_predictions():
+    X, y = customers(1500, seed=0)
+    model = raw_frame_model(FixedThresholdClassifier(LogisticRegression(), threshold=0.9))
+    detector = make("performance", estimator=model.fit(X[:500], y[:500])).fit(
+        X[500:1000], y[500:1000]
+    )
+    score = detector.detect(X[1000:], y[1000:]).scores["accuracy"].value
+    assert score == pytest.approx(model.score(X[1000:], y[1000:]))

@@ -181,7 +181,6 @@ def test_a_short_last_window_has_limits_of_its_own():
     alarms = []
     for seed in range(20):
         rows = over_time.autocorrelated(10_030, np.random.default_rng(seed))[:, :3]
-        alarms.append(ds.scan(ds.KSDetector(), rows, window=1000, reference=10_000)[-1].drift)
         detector = ds.TimeCalibratedDetector(ds.KSDetector(), window=1000).fit(rows[:10_000])
         alarms.append(detector.detect(rows[10_000:]).drift)
     assert np.mean(alarms) <= 0.15

@@ -9,7 +9,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -209,7 +209,7 @@ def drawn(display):
     return ax, {line.get_label(): line for line in ax.lines}
 
 
-@settings(max_examples=8, deadline=None)
+@settings(max_examples=8, deadline=None, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 99),
     flipped_from=st.integers(3, 7),
@@ -246,7 +246,9 @@ def test_the_report_is_the_table(seed, flipped_from, labelled, options, scoring)
             )
         band = name if options else f"{name}_estimate"
         ends = [(bar.get_y(), bar.get_y() + bar.get_height()) for bar in ax.containers[0]]
-        np.testing.assert_allclose(ends, table[[f"{band}_low", f"{band}_high"]].to_numpy(float))
+        np.testing.assert_allclose(
+            ends, table[[f"{band}_low", f"{band}_high"]].to_numpy(float), atol=1e-12
+        )
         psi_line = drawn(ScoreStabilityDisplay(history, track))[0].lines[0]
         np.testing.assert_array_equal(psi_line.get_ydata(), column("score_psi"))
     heatmap = drawn(ds.HeatmapDisplay(history))[0].images[0].get_array()

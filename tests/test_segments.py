@@ -67,6 +67,14 @@ def test_new_vanished_and_small_segments_are_named():
     assert "gold (new)" in repr(result)
 
 
+def test_a_segment_of_one_class_is_still_judged():
+    detector = ds.SegmentedDetector(make("performance", estimator=MODEL), by={"income": [-1]})
+    detector.fit(X, np.where(X["income"] <= -1, 0, Y))
+    assert not detector.detect(BATCH, BATCH_Y).drift
+    result = detector.detect(BATCH, np.where(BATCH["income"] <= -1, 1, BATCH_Y))
+    assert result.drifted_segments == ("(-inf, -1]",)
+
+
 def test_thirty_segments_hold_alpha(rng):
     def rows():
         return np.column_stack([rng.integers(30, size=3000), rng.normal(size=3000)])
@@ -97,7 +105,7 @@ def test_segments_in_a_scan_and_its_report(tmp_path):
     y = np.append(Y, flip(BATCH_Y, (BATCH["region"] == "north") & (BATCH.index >= 2000), 0.3))
     detector = ds.SegmentedDetector(make("scores", estimator=MODEL, n_splits=2), by="region")
     history = ds.scan(detector, pd.concat([X, BATCH]), y, window=2000, reference=4000)
-    assert [window.drifted_segments for window in history] == [[], ["north"]]
+    assert [window.drifted_segments for window in history] == [[], ["region is north"]]
     assert [segment.rule for _, segment in history.segments] == ["region is north"]
     ds.save(history, tmp_path / "history")
     page = ds.load(tmp_path / "history", trusted=TRUSTED).to_html()
@@ -145,6 +153,10 @@ def test_a_broken_column_is_located_without_labels(broken):
     assert (segment.rule, segment.damaged) == ("region is north", "income")
     assert "no labels" in repr(segment)
     assert segment.interval[0] < fitted().locate(batch, BATCH_Y)[0].loss < segment.interval[1]
+    few_labels = np.where(BATCH.index < 105, BATCH_Y, np.nan)
+    assert overlap(fitted().locate(batch, few_labels)[0], batch, truth) > 0.7
+    expected = fitted().expected_loss(batch)
+    assert expected[truth].mean() > 2 * expected[~truth].mean()
 
 
 def test_a_regressor_on_an_array(rng):

@@ -102,11 +102,16 @@ def run(size, names, folder):
     show(ratios, "{:.1f}")
 
 
-def main():
+def on_one_thread(module):
+    """Start again with the thread settings, unless they are set."""
     if not ONE_THREAD.items() <= os.environ.items():
         # polars reads its thread count once, on import.
-        command = [sys.executable, "-m", "benchmarks.speed", *sys.argv[1:]]
+        command = [sys.executable, "-m", module, *sys.argv[1:]]
         sys.exit(subprocess.call(command, env=os.environ | ONE_THREAD))
+
+
+def main():
+    on_one_thread("benchmarks.speed")
     parser = arguments(__doc__, data=False, detectors=DETECTORS)
     parser.add_argument("--peers", type=Path, help="a folder with one environment for each peer")
     parser.add_argument("--sizes", nargs="+", default=[*SIZES], choices=[*SIZES])

@@ -48,7 +48,7 @@ from driftsplit.segments.rules import Segment
 from driftsplit.streams.stream import DriftStream
 from driftsplit.summary import RowSample, Summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AdaptiveClassifier",

@@ -21,8 +21,9 @@ from driftsplit._tables.rows import Rows
 from driftsplit._tables.schema import Schema
 from driftsplit._tables.table import Table, select_columns
 from driftsplit._tables.twins import study_reference
+from driftsplit._tables.vectors import owner
 from driftsplit._typing import ColumnLike, Columns, Numeric, TableLike
-from driftsplit.result import DriftResult, FrozenMap
+from driftsplit.result import DriftResult, FeatureResult, FrozenMap
 from driftsplit.summary import NO_ROWS, Summary, commonest
 
 if TYPE_CHECKING:
@@ -98,6 +99,7 @@ class BaseDriftDetector(BaseEstimator):
     #: Whether an alarm means that a model's score fell, which nothing may excuse.
     judges_loss = False
     _needs_labels = False
+    _reads_whole_vectors = False
     _why_no_verdict = "too few labels or classes"
     _kinds: tuple[str, ...] = ("numeric", "categorical")
 
@@ -197,9 +199,13 @@ class BaseDriftDetector(BaseEstimator):
         self._check_inputs(reference)
         # scikit-learn's checks fit on ten rows, so too small a reference fails only when used.
         if len(reference) >= self.min_reference_size:
-            numbers = np.array(reference.numbers, order="F")
+            numbers = self._own_numbers(reference.numbers)
             reference = replace(reference, numbers=numbers, is_held_out=rows.is_held_out)
             self._fit(replace(reference, positions=np.arange(len(reference))))
+
+    def _own_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        """A copy, so that no detector can keep a view of the caller's array."""
+        return np.array(numbers, order="F")
 
     def detect(self, X: TableLike | Summary, y: ColumnLike | None = None) -> DriftResult:
         """Judge a batch against the reference. The detector does not change.
@@ -223,9 +229,11 @@ class BaseDriftDetector(BaseEstimator):
 
     def _completed(self, result: DriftResult, summary: Summary) -> DriftResult:
         untested = {}
+        if self.schema_.vectors:
+            result = replace(result, features=_with_vectors_as_one(result.features))
         if result.features:
             passed_over = [
-                name for name in self.schema_.tested_names if name not in result.features
+                name for name in self.schema_.column_names if name not in result.features
             ]
             untested = dict.fromkeys(passed_over, "given no test")
         extra = dict.fromkeys(summary.extra, "not in the reference")
@@ -328,7 +336,13 @@ class BaseDriftDetector(BaseEstimator):
         return Table.of(rows.X)
 
     def _learn_schema(self, table: Table, not_features: Mapping[Hashable, str]) -> Schema:
-        return Schema.learn(table, self.ignore_features, self.categorical_features, not_features)
+        return Schema.learn(
+            table,
+            self.ignore_features,
+            self.categorical_features,
+            not_features,
+            whole_vectors=self._reads_whole_vectors,
+        )
 
     def _named_columns(self, table: Table) -> set[Hashable]:
         """The columns that the parameters ask for, which are tested even if they look like IDs."""
@@ -377,3 +391,14 @@ class BaseDriftDetector(BaseEstimator):
         tags.input_tags.string = True
         tags.target_tags.required = self._needs_labels or self.needs_batch_labels
         return tags
+
+
+def _with_vectors_as_one(
+    features: Mapping[Hashable, FeatureResult],
+) -> dict[Hashable, FeatureResult]:
+    """Each vector is represented by its worst part."""
+    found: dict[Hashable, FeatureResult] = {}
+    for name, one in features.items():
+        before = found.get(owner(name), one)
+        found[owner(name)] = max(before, one, key=lambda part: (part.drift, part.effect))
+    return found

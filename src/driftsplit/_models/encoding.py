@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.schema import Schema
@@ -17,6 +18,7 @@ _FAR = 1e30
 _MOST_LEVELS = 32
 _LEAST_LEVEL_ROWS = 3
 _TRIMMED_SHARE = 0.005
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass
@@ -43,9 +45,14 @@ class Scale:
             centred = numbers - self.centre[columns]
             return np.divide(centred, self.deviation[columns], out=centred)
 
-    def is_far(self, standard: np.ndarray, reach: float = ODD_VALUE) -> np.ndarray:
+    def is_far(
+        self,
+        standard: np.ndarray,
+        reach: float = ODD_VALUE,
+        columns: np.ndarray | slice = slice(None),
+    ) -> np.ndarray:
         """Which standardised numbers lie over `reach` deviations outside their usual range."""
-        return (standard < self.low - reach) | (standard > self.high + reach)
+        return (standard < self.low[columns] - reach) | (standard > self.high[columns] + reach)
 
 
 def _column_scale(column: np.ndarray) -> tuple[float, float, float, float]:
@@ -135,7 +142,14 @@ class RowEncoder:
 
     def cells(self, batch: Batch, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The cells of some rows, of shape (n_rows, width)."""
-        cells = _single(self.scale.standardise(batch.numbers[rows]))
+        places = np.arange(*rows.indices(len(batch))) if isinstance(rows, slice) else rows
+        if len(places) * self.n_numeric <= _CELLS_AT_ONCE:
+            cells = _single(self.scale.standardise(batch.numbers[rows]))
+        else:
+            # In double precision, all rows at once would take four times the memory.
+            cells = np.empty((len(places), self.n_numeric), np.float32)
+            for part in gen_batches(len(places), max(_CELLS_AT_ONCE // self.n_numeric, 1)):
+                cells[part] = _single(self.scale.standardise(batch.numbers[places[part]]))
         if not self.recodes:
             return cells
         levels = [recode[batch.codes[rows, j]] for j, recode in enumerate(self.recodes)]

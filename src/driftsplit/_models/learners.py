@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -22,6 +22,7 @@ from sklearn.tree import (
 # Rows times trees that walk down together: few enough to stay in the processor's cache.
 _WALKERS = 32_768
 _DEPTH = 14
+_CELLS_AT_ONCE = 2_000_000
 # By whether they are extra trees, and whether they are regressors.
 _TREE_KINDS = {
     (False, False): DecisionTreeClassifier,
@@ -46,6 +47,8 @@ def grow_trees(
 
     On a few thousand rows, scikit-learn's forests spend as long on checks and threads as on this.
     """
+    if y.dtype.kind != "f" and y.max() == 1:
+        y = y.astype(float)  # The same splits, without a classifier's costly look at its labels.
     kind = _TREE_KINDS[extra, y.dtype.kind == "f"]
     X, state = np.asfortranarray(X, np.float32), np.random.RandomState(rng.integers(2**30))
     settings = {"max_features": min(n_tried, X.shape[1]), "min_samples_leaf": leaf_rows}
@@ -73,7 +76,7 @@ class Forest:
 
     @classmethod
     def of(cls, members: list[BaseEstimator], n_classes: int | None = None) -> Forest:
-        """Copy fitted trees: regressors, or classifiers of codes below `n_classes`."""
+        """Copy trees that were fitted on quantities, or on codes below `n_classes`."""
         trees = [member.tree_ for member in members]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
@@ -87,7 +90,9 @@ class Forest:
         single = threshold.astype(np.float32)
         single = np.where(single > threshold, np.nextafter(single, np.float32(-np.inf)), single)
         value = value.reshape(len(value), -1).astype(np.float32)
-        if n_classes is not None:
+        if n_classes is not None and not is_classifier(members[0]):
+            value = np.pad(np.hstack([1 - value, value]), ((0, 0), (0, n_classes - 2)))
+        elif n_classes is not None:
             value = value @ np.eye(n_classes, dtype=np.float32)[members[0].classes_.astype(int)]
         depth = max(tree.max_depth for tree in trees)
         return cls(roots, feature.clip(min=0), single, children.ravel(), value, depth)
@@ -129,10 +134,13 @@ class Network:
         """Fit an MLPClassifier or MLPRegressor for its set number of passes, and copy it."""
         model.set_params(random_state=np.random.RandomState(model.random_state))
         classes = {} if n_classes is None else {"classes": np.unique(y)}
-        # fit would warn of stopping early, and a warning cannot be silenced safely in threads.
-        for n_done in range(model.max_iter):
-            model.partial_fit(X, y, **classes)
-            if len(model.loss_curve_) == n_done:
+        # fit would warn of stopping early, and a warning cannot be silenced safely in threads. Each
+        # call of partial_fit is costly, so one makes as many passes as fit into a small array.
+        at_once = max(_CELLS_AT_ONCE // X.size, 1)
+        for n_calls, n_done in enumerate(range(0, model.max_iter, at_once), 1):
+            rows = np.tile(np.arange(len(y)), min(at_once, model.max_iter - n_done))
+            model.partial_fit(X[rows], y[rows], **classes)
+            if len(model.loss_curve_) < n_calls:
                 # scikit-learn swallows Ctrl-C, and leaves the pass unfinished.
                 raise KeyboardInterrupt
         return cls(model.coefs_, model.intercepts_, getattr(model, "classes_", None), n_classes)

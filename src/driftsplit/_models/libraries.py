@@ -17,6 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from driftsplit._typing import Model, TableLike
 
 _BOOSTING_LIBRARIES = ("lightgbm", "xgboost", "catboost")
+_WITHOUT_THRESHOLD = (
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._gb",
+    "sklearn.ensemble._hist_gradient_boosting",
+    "sklearn.linear_model._logistic",
+    "sklearn.naive_bayes",
+    "sklearn.neural_network",
+    "sklearn.tree",
+    "lightgbm",
+    "xgboost",
+)
 _ROUND_SETTINGS = ("early_stop", "num_iter", "n_iter", "num_boost", "n_estim", "num_tree", "od_")
 
 
@@ -47,6 +58,12 @@ def boosting_library(model: Model) -> str | None:
     """The library that the model's class, or one that it derives from, belongs to."""
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     return next((name for name in _BOOSTING_LIBRARIES if name in packages), None)
+
+
+def has_no_threshold(model: Model) -> bool:
+    """Whether a classifier is of a stock kind, which predicts its likeliest class."""
+    is_stock = type(thawed(model)).__module__.startswith(("sklearn.", *_BOOSTING_LIBRARIES))
+    return is_stock and type(last_step(model)).__module__.startswith(_WITHOUT_THRESHOLD)
 
 
 def is_fitted(model: BaseEstimator) -> bool:
@@ -86,7 +103,18 @@ def predicts_classes(model: Model) -> bool | None:
         return kind == "classifier"
     if hasattr(final, "predict_proba") or hasattr(final, "decision_function"):
         return True
-    return None
+    return _booster_predicts_classes(final)
+
+
+def _booster_predicts_classes(model: BaseEstimator) -> bool | None:
+    """A native booster says by its objective."""
+    library = None if hasattr(model, "fit") else boosting_library(model)
+    objective = ""
+    if library == "lightgbm":
+        objective = str(model.params.get("objective"))
+    elif library == "xgboost":
+        objective = json.loads(model.save_config())["learner"]["objective"]["name"]
+    return objective.startswith(("binary", "multi")) or None
 
 
 def fitted_columns(model: BaseEstimator) -> list[Hashable] | None:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from driftsplit._models.outputs import Outputs, Target
 from driftsplit._models.training_rows import refuse_if_flawless
+from driftsplit._stats.ranks import auc
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.labels import Labels, class_positions
 from driftsplit._tables.numbers import read_numbers
@@ -85,7 +86,21 @@ class LoggedSource:
         """Refuse a log that was plainly made on the model's training rows."""
         if others.y is not None and not reference.is_held_out:
             truth = self.target.truth(others.y)
-            refuse_if_flawless(self.target, self._read(others), truth, rival_errors)
+            outputs = self._read(others)
+            refuse_if_flawless(self.target, outputs, truth, rival_errors)
+            if outputs.proba is not None and not isinstance(self.log.proba, Mapping):
+                self._refuse_other_class(outputs.proba[:, 1], truth)
+
+    def _refuse_other_class(self, chances: np.ndarray, truth: np.ndarray) -> None:
+        if not (truth == 0).any() or not (truth == 1).any():
+            return
+        area, deviation = auc(chances[truth == 0], chances[truth == 1])
+        if area < min(0.5 - 5 * deviation, 0.3):
+            first, second = np.asarray(self.target.classes).tolist()
+            raise ValueError(
+                f"Column {self.log.proba!r} is read as the chance of {second!r}, but looks like "
+                f"that of {first!r}. Say which: proba={{{first!r}: {self.log.proba!r}}}."
+            )
 
     def outputs(self, batch: Batch) -> Outputs:
         """The answers that are wanted."""

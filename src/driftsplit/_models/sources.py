@@ -65,6 +65,7 @@ def output_source(
     if is_fitted and target.classes is not None:
         answers = _probe(model, inputs, reference)
         source.predicts_chances = answers is not None and _are_chances(answers)
+        source.check_likeliest(reference)
     return source
 
 
@@ -76,7 +77,7 @@ def learn_target(
         return _logged_target(estimator, reference, wants_classes)
     says = None if estimator is None else libraries.predicts_classes(estimator)
     answers = None
-    if estimator is not None and libraries.is_fitted(estimator) and not says:
+    if estimator is not None and libraries.is_fitted(estimator):
         model = libraries.thawed(estimator)
         answers = _probe(model, ModelInputs.learn(model, True, schema, reference.raw), reference)
     if reference.y is None:
@@ -106,6 +107,8 @@ def _unlabelled_target(
         return Target(np.arange(2) if classes is None else classes)
     if answers.ndim == 2:
         return Target(np.arange(answers.shape[1]))
+    if has_classes and _are_chances(answers):
+        return Target(np.arange(2))
     return _labelled_target(Labels(answers), has_classes)
 
 
@@ -156,6 +159,8 @@ class ModelSource:
         Whether its `predict` gives class chances, as a native booster's does.
     was_refitted : bool
         Whether copies had to answer for the reference.
+    predicts_likeliest : bool
+        Whether its `predict` only picks the highest chance, and so need not be called.
     """
 
     model: BaseEstimator
@@ -166,6 +171,7 @@ class ModelSource:
     is_fitted: bool = True
     predicts_chances: bool = False
     was_refitted: bool = False
+    predicts_likeliest: bool = False
 
     def fit(
         self, reference: Batch, others: Batch, rival_errors: np.ndarray | None, cap: int
@@ -183,6 +189,7 @@ class ModelSource:
             answers.append(copy.outputs(rows.take(np.flatnonzero(folds == fold))))
         if not self.is_fitted:
             self._become(self._fitted_on(reference))
+            self.check_likeliest(reference)
         places = np.argsort(np.argsort(folds, kind="stable"))
         return rows, Outputs.join(answers).take(places)
 
@@ -193,8 +200,20 @@ class ModelSource:
         if not self.is_fitted or self._has_seen(reference, others, rival_errors):
             self._become(self._fitted_on(taught))
 
+    def check_likeliest(self, reference: Batch) -> None:
+        """Learn whether one call of the model gives both its chances and its predictions."""
+        own, classes = libraries.fitted_classes(self.model), self.target.classes
+        if own is None or classes is None or own.tolist() != classes.tolist():
+            return
+        if self.with_scores and libraries.has_no_threshold(self.model):
+            found = self.outputs(reference.sample(_ROWS_PROBED, 0))
+            if found.proba is not None:
+                self.predicts_likeliest = bool(
+                    (found.proba.argmax(axis=1) == found.prediction).all()
+                )
+
     def _become(self, copy: ModelSource) -> None:
-        self.model = copy.model
+        self.model, self.predicts_likeliest = copy.model, False
         self.is_fitted = self.was_refitted = True
 
     def _truth(self, rows: Batch) -> np.ndarray:
@@ -208,7 +227,7 @@ class ModelSource:
             rows, truth = rows.take(np.flatnonzero(~is_wild)), truth[~is_wild]
         labels = self.target.labels(truth)
         model = libraries.fit_copy(self.model, self.inputs(rows.raw), labels, self.seed)
-        return replace(self, model=model, is_fitted=True)
+        return replace(self, model=model, is_fitted=True, predicts_likeliest=False)
 
     def _has_seen(self, reference: Batch, others: Batch, rival_errors: np.ndarray | None) -> bool:
         if reference.is_held_out:
@@ -260,7 +279,9 @@ class ModelSource:
             proba = self._by_class(_squeezed(predict(X)), classes, are_chances=True)
         elif self.with_scores or predict is None:
             proba, decision = self._scores(X, classes)
-        if predict and not self.predicts_chances:
+        if predict and not (
+            self.predicts_chances or (self.predicts_likeliest and proba is not None)
+        ):
             # A classifier with a threshold of its own does not predict its likeliest class.
             predicted = Labels(_squeezed(predict(X)))
             prediction = class_positions(predicted.distinct, classes)[predicted.codes]

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from driftsplit._tables.vectors import owner
 from driftsplit.result import DriftResult, FeatureResult
 
 _LEAST_RESAMPLED_LEVEL = 0.0001
@@ -131,9 +132,9 @@ def judge_columns(evidence: Sequence[Evidence], alpha: float, min_effect: float)
         adjusted = pvalues
     is_alarm = (adjusted <= alpha) & (effects >= min_effect)
     worst_first = np.lexsort((np.where(is_alarm, -effects, pvalues), ~is_alarm)).tolist()
-    worst_of_column = {evidence[i].column: i for i in reversed(worst_first)}
+    worst_of_column = {owner(evidence[i].column): i for i in reversed(worst_first)}
     features = {}
-    for column in dict.fromkeys(test.column for test in evidence):
+    for column in dict.fromkeys(owner(test.column) for test in evidence):
         i = worst_of_column[column]
         test = evidence[i]
         figures = float(test.statistic), float(test.pvalue), float(test.effect)

@@ -56,12 +56,12 @@ class Batch:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, rows: np.ndarray) -> Batch:
+    def take(self, rows: np.ndarray | slice) -> Batch:
         """Pick rows.
 
         Parameters
         ----------
-        rows : ndarray of int
+        rows : ndarray of int, or slice
             Their positions.
 
         Returns

@@ -46,7 +46,23 @@ def factorize_array(values: np.ndarray) -> Factors:
         return _without_missing(codes, distinct.tolist())
     if values.dtype.kind == "m":
         values = values.astype("m8[us]")
+    if values.dtype == object and len(values) > _FEW_ROWS:
+        return _factorize_shared(values)
     return factorize_items(values.tolist())
+
+
+def _factorize_shared(values: np.ndarray) -> Factors:
+    """File readers hand out one object for each level, so most rows need no hash of their text."""
+    identities = np.frombuffer(values.tobytes(), np.uintp)
+    slots = (identities >> np.uintp(4)).astype(np.uint16)
+    example = np.zeros(2**16, np.intp)
+    example[slots[:_FEW_ROWS]] = np.arange(_FEW_ROWS)
+    alike = example.take(slots)
+    others = np.flatnonzero(identities.take(alike) != identities)
+    codes, distinct = factorize_items([*values[:_FEW_ROWS].tolist(), *values[others].tolist()])
+    found = codes.take(alike)
+    found[others] = codes[_FEW_ROWS:]
+    return found, distinct
 
 
 def factorize_pandas(series: pd.Series) -> Factors:

@@ -13,7 +13,7 @@ from driftsplit._tables.values import is_date, is_quantity
 from driftsplit.summary import sample_positions
 
 DATES = "dates"
-NESTED = "lists or other nested values"
+NESTED = "nested values that are not numeric vectors of one length"
 LIKE_AN_ID = "unique in every row, like an ID"
 # In fewer rows, a real category can be all distinct by chance.
 _LEAST_ROWS_FOR_ID = 20

@@ -41,6 +41,8 @@ class ColumnProfile:
             raise ValueError(f"There is no column {name!r}; the columns are {tables[0].names}.")
         others = [other for other in tables[0].names if other != name]
         schema = Schema.learn(tables[0], others, [name] if is_categorical else None)
+        if schema.vectors:
+            raise ValueError(f"Column {name!r} holds vectors, which have no one distribution.")
         if name in schema.skipped:
             raise ValueError(f"Column {name!r} has no distribution: {schema.skipped[name]}.")
         old, new = map(schema.read, tables)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from driftsplit._tables.batch import Batch
-from driftsplit._tables.kinds import LIKE_AN_ID, guess_kind, id_columns
+from driftsplit._tables.kinds import LIKE_AN_ID, NESTED, guess_kind, id_columns
 from driftsplit._tables.levels import Levels
 from driftsplit._tables.numbers import Numbers, read_numbers
 from driftsplit._tables.table import Table, select_columns
+from driftsplit._tables.vectors import Part, Vectors, owner, read_vectors
 from driftsplit._typing import ColumnLike, Columns
 
 IGNORED = "ignored on request"
@@ -28,6 +29,8 @@ class Schema:
         As in `Table`.
     set_aside : tuple
         The skipped columns that are known to be no features, such as the time.
+    vectors : list of Vectors
+        Their parts are the last of the numeric columns.
     """
 
     names: list[Hashable]
@@ -37,6 +40,7 @@ class Schema:
     skipped: dict[Hashable, str]
     is_flat: bool = False
     set_aside: tuple[Hashable, ...] = ()
+    vectors: list[Vectors] = field(default_factory=list)
 
     @property
     def numeric_names(self) -> list[Hashable]:
@@ -51,6 +55,20 @@ class Schema:
         """The numeric columns, then the categorical ones."""
         return self.numeric_names + self.categorical_names
 
+    @property
+    def column_names(self) -> list[Hashable]:
+        """The same as the user knows them, with a vector as one."""
+        names = self.tested_names
+        return list(dict.fromkeys(map(owner, names))) if self.vectors else names
+
+    def by_column(self, values: np.ndarray) -> np.ndarray:
+        """From the tested columns on the last axis to `column_names`, by a vector's largest."""
+        if not self.vectors:
+            return values
+        names = self.tested_names
+        starts = [j for j, name in enumerate(names) if not (isinstance(name, Part) and name.index)]
+        return np.maximum.reduceat(values, starts, axis=-1)
+
     @classmethod
     def learn(
         cls,
@@ -58,6 +76,8 @@ class Schema:
         ignore: Columns = None,
         categorical: Columns = None,
         not_features: Mapping[Hashable, str] | None = None,
+        *,
+        whole_vectors: bool = False,
     ) -> Schema:
         """Guess each column's kind. `not_features` maps further columns to why they are none."""
         left_out = dict.fromkeys(table.index_names, STORED_INDEX)
@@ -69,7 +89,10 @@ class Schema:
         numeric = []
         for name in table.names:
             guess = left_out.get(name) or guess_kind(table, name, categorical=name in forced)
-            if isinstance(guess, str):
+            vectors = read_vectors(table, name) if guess == NESTED else None
+            if vectors is not None and vectors.size:
+                schema.vectors.append(Vectors.learn(name, vectors, whole=whole_vectors))
+            elif isinstance(guess, str):
                 schema.skipped[name] = guess
             elif guess is None:
                 numeric.append(name)
@@ -77,12 +100,17 @@ class Schema:
                 schema.categorical.append(guess)
         for name, values in zip(numeric, read_numbers(table, numeric).T, strict=True):
             schema.numeric.append(Numbers.learn(name, table.storage[name], values))
+        for column in schema.vectors:
+            none = np.empty(0)
+            parts = (Part(column.name, i) for i in range(column.n_parts))
+            schema.numeric += [Numbers(part, False, none, none) for part in parts]
         return schema
 
     def without_ids(self, reference: Batch, kept: Collection[Hashable]) -> tuple[Schema, Batch]:
         """Skip the IDs, but for the `kept` ones, unless nothing else is left to test."""
         names = self.tested_names
         ids = {names[j] for j in id_columns(reference)}.difference(kept)
+        ids = {name for name in ids if not isinstance(name, Part)}
         if not ids or len(ids) == len(names):
             return self, reference
         return self._without({name: LIKE_AN_ID for name in names if name in ids}, reference)
@@ -105,7 +133,8 @@ class Schema:
             self,
             numeric=[self.numeric[j] for j in numeric],
             categorical=[self.categorical[j] for j in categorical],
-            skipped=self.skipped | reasons,
+            skipped=self.skipped | {owner(name): why for name, why in reasons.items()},
+            vectors=[one for one in self.vectors if Part(one.name, 0) not in reasons],
         )
         numbers, codes = reference.numbers[:, numeric], reference.codes[:, categorical]
         return schema, replace(reference, numbers=numbers, codes=codes)
@@ -115,7 +144,11 @@ class Schema:
     ) -> Batch:
         """Align a table with the reference and turn it into plain arrays."""
         source = self.align(table)
-        stored = read_numbers(table, [source[column.name] for column in self.numeric])
+        n_plain = len(self.numeric) - sum(column.n_parts for column in self.vectors)
+        stored = read_numbers(table, [source[column.name] for column in self.numeric[:n_plain]])
+        if self.vectors:
+            parts = [column.read(table, source[column.name]) for column in self.vectors]
+            stored = np.hstack([stored, *parts], dtype=float)
         numbers = stored
         for j, column in enumerate(self.numeric):
             if not (column.is_float32 or column.ties.size):
@@ -154,7 +187,7 @@ class Schema:
                 )
             return dict(zip(self.names, table.names, strict=True))
         present = set(table.names)
-        missing = [name for name in self.tested_names if name not in present]
+        missing = [name for name in self.column_names if name not in present]
         if missing:
             extra = self.extra_columns(table)
             also = f" Columns that the reference lacks: {extra}." if extra else ""

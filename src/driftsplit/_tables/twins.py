@@ -38,6 +38,7 @@ _LEAST_TWIN_SHARE = 0.25
 # Runs are measured on blocks of a fortieth of the rows, within these bounds.
 _BLOCK_LENGTHS = (5, 200)
 _ROWS_MEASURED = 8000
+_COLUMNS_AT_ONCE = 256
 _LEVELS_FOLLOWED = 10
 # Short blocks miss the tail of the dependence, and their estimate is noisy.
 _RUN_MARGIN = 1.6
@@ -239,9 +240,15 @@ def _run_effects(reference: Batch) -> np.ndarray:
 
     It compares each run with the next, so a table that is merely sorted shows none.
     """
-    codes = reference.codes[:_ROWS_MEASURED]
-    numbers = np.column_stack([reference.numbers[:_ROWS_MEASURED], *map(_most_lasting, codes.T)])
-    signals = _signals(numbers, codes[:, :0])
+    numbers, codes = reference.numbers[:_ROWS_MEASURED], reference.codes[:_ROWS_MEASURED]
+    step = _COLUMNS_AT_ONCE
+    blocks = [numbers[:, first : first + step] for first in range(0, numbers.shape[1], step)]
+    if codes.size:
+        blocks.append(np.column_stack(list(map(_most_lasting, codes.T))))
+    return np.concatenate([_block_run_effects(_signals(one, codes[:, :0])) for one in blocks])
+
+
+def _block_run_effects(signals: np.ndarray) -> np.ndarray:
     length = int(np.clip(len(signals) // 40, *_BLOCK_LENGTHS))
     n_blocks = len(signals) // length
     blocks = signals[: n_blocks * length].reshape(n_blocks, length, -1)

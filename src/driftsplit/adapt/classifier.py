@@ -35,6 +35,10 @@ _POOLS: dict[str, type[Pool]] = {
     "dwm": WeightedMajority,
     "aue": AccuracyUpdated,
 }
+_ONE_MEMBER_A_BATCH = ("learn++.nse", "aue")
+# For those, a batch under half of an earlier one waits for more rows, up to this many. A member of
+# a few rows would look flawless on them, and outvote the rest.
+_ENOUGH_ROWS = 200
 
 
 class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
@@ -130,6 +134,8 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         if known is not None:
             given, self.classes_ = Member(copy.deepcopy(base), known, is_given=True), known
         self.pool_ = _POOLS[self.method].start(given)
+        self.waiting_: Lesson | None = None
+        self.least_batch_ = 0
         self.seed_, self.n_rows_seen_ = draw_seed(self.random_state), 0
         self._learn(X, y, classes)
         return self
@@ -170,7 +176,13 @@ class AdaptiveClassifier(ClassifierMixin, BaseEstimator):
         positions = self.n_rows_seen_ + np.arange(len(labels))
         rng = np.random.default_rng([self.seed_, self.n_rows_seen_])
         train = Trainer(self._base, classes, self.max_rows, rng)
-        self.pool_ = self.pool_.learn(Lesson(table, labels, positions), train)
+        lesson = Lesson(table, labels, positions).after(self.waiting_)
+        if len(lesson) < self.least_batch_:
+            self.waiting_ = lesson.take(slice(None))
+        else:
+            self.pool_, self.waiting_ = self.pool_.learn(lesson, train), None
+            if self.method in _ONE_MEMBER_A_BATCH:
+                self.least_batch_ = max(self.least_batch_, min(len(lesson) // 2, _ENOUGH_ROWS))
         self.classes_, self.n_rows_seen_ = classes, self.n_rows_seen_ + len(labels)
 
     def _checked(self, X: TableLike, *, reset: bool) -> TableLike:

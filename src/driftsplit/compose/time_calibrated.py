@@ -184,7 +184,7 @@ class TimeCalibratedDetector(WrappedDetector):
     @property
     def _names(self) -> list[Hashable]:
         """The columns. A log of a model's answers may have none."""
-        return self.unwrap().schema_.tested_names or [None]
+        return self.unwrap().schema_.column_names or [None]
 
     def _summarise_rows(self, rows: Rows) -> Summary:
         summary = self.detector_.summarise(rows)
@@ -207,7 +207,7 @@ class TimeCalibratedDetector(WrappedDetector):
         else:
             moves[0, 0] = result.effect
         if self.gauge_ is not None and values.size:
-            moves[1:] = self.gauge_.read(values)
+            moves[1:] = self.unwrap().schema_.by_column(self.gauge_.read(values))
         return moves
 
     def _test(self, summary: Summary) -> DriftResult:

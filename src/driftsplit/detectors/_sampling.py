@@ -13,6 +13,7 @@ from driftsplit._stats.calibration import Verdict
 from driftsplit._stats.dead_feed import dead_columns
 from driftsplit._stats.marginals import Marginals
 from driftsplit._tables.batch import Batch
+from driftsplit._tables.vectors import owner
 from driftsplit._typing import Seed
 from driftsplit.base import BaseDriftDetector
 from driftsplit.result import DriftResult, FeatureResult
@@ -58,6 +59,7 @@ class SamplingDetector(BaseDriftDetector):
     def _with_dead_feed(self, result: DriftResult, dead: np.ndarray) -> DriftResult:
         names = self.schema_.tested_names
         broken = {names[j]: FeatureResult(True, 1.0, None, 1.0, "dead feed") for j in dead}
+        n_dead, n_columns = len(set(map(owner, broken))), len(self.schema_.column_names)
         return replace(
             result,
             drift=True,
@@ -66,7 +68,7 @@ class SamplingDetector(BaseDriftDetector):
             effect=max(result.effect, 1.0),
             pvalue=None,
             features={**result.features, **broken},
-            reason=f"The feed looks dead: {len(dead)} of {len(names)} columns are stuck, blank, "
+            reason=f"The feed looks dead: {n_dead} of {n_columns} columns are stuck, blank, "
             "far out of range or in another unit.",
         )
 

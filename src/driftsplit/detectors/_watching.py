@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class ModelDetector(SamplingDetector):
     source_: Answerer | None
     stand_in_: StandIn | None
     min_reference_size = 50
+    _reads_whole_vectors = True
 
     def _reference_table(self, rows: Rows) -> Table:
         # A model of raw text takes a flat list of it.
@@ -62,6 +64,10 @@ class ModelDetector(SamplingDetector):
     def _check_inputs(self, reference: Batch) -> None:
         super()._check_inputs(reference)
         self.target_ = learn_target(self.estimator, self.schema_, reference, self._wants_classes())
+
+    def _own_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        # These detectors keep only rows that they have drawn, which are copies.
+        return numbers
 
     def _wants_classes(self) -> bool | None:
         """Whether the labels must be classes, or a quantity, where no model says."""
@@ -91,6 +97,7 @@ class ModelDetector(SamplingDetector):
         Our forest is fitted on a third of the reference, and so is a copy of a model that is
         unfitted or was trained on the reference.
         """
+        reference = self._lightened(reference)
         taught, others = map(reference.take, reference.split(1 / 3, _REFERENCE_ROWS, self.seed_))
         self.encoder_ = RowEncoder.learn(self.schema_, taught)
         self.source_ = source = self._open_source(reference, with_scores=with_scores)
@@ -109,7 +116,7 @@ class ModelDetector(SamplingDetector):
         self.stand_in_ = None
         self.source_ = source = self._open_source(reference, with_scores=True)
         if source is None:
-            return reference.take(rng.permutation(len(reference))[:cap]), None
+            return self._lightened(reference).take(rng.permutation(len(reference))[:cap]), None
         taught, others = map(reference.take, reference.split(1 / 3, _REFERENCE_ROWS, self.seed_))
         rival = None
         if not reference.is_held_out:
@@ -120,6 +127,12 @@ class ModelDetector(SamplingDetector):
             raise ValueError(f"The estimator predicts none of y's classes, {classes.tolist()}.")
         order = rng.permutation(len(rows))
         return rows.take(order), outputs.take(order)
+
+    def _lightened(self, reference: Batch) -> Batch:
+        """Only a user's model reads the user's own table, which is costly to copy."""
+        if self.estimator is not None:
+            return reference
+        return replace(reference, raw=np.empty((len(reference), 0)))
 
     def _learn_stand_in(self, encoder: RowEncoder, taught: Batch) -> StandIn | None:
         if not encoder.width:

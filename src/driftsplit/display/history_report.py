@@ -16,6 +16,7 @@ from driftsplit.over_time.history import DriftHistory
 from driftsplit.over_time.window import Window
 from driftsplit.performance.result import LATE_LABELS, NO_LABELS
 from driftsplit.result import abridge
+from driftsplit.segments.result import segment_name
 
 _NAMED = 4
 _LATEST_WINDOWS = 6
@@ -56,7 +57,8 @@ def _model(history: DriftHistory) -> list[str]:
     pieces += [picture(TimelineDisplay(history, track.column), is_wide=True) for track in found]
     for detector in dict.fromkeys(track.detector for track in found):
         own = [track for track in found if track.detector == detector]
-        pieces += [tag("h3", "Window by window, latest first"), _score_table(history, own)]
+        which = f", by {detector}" if own[0].prefix else ""
+        pieces += [tag("h3", f"Window by window, latest first{which}"), _score_table(history, own)]
     return pieces + _harmed_segments(history)
 
 
@@ -158,7 +160,9 @@ def _faults(history: DriftHistory) -> str:
         return _spans(["Column", "Fault"], found)
     if not any(window.psi for window in history):
         return tag("p", "Faults were not looked for.")
-    return tag("p", "No column has unusual gaps, new levels, a stuck value or another unit.")
+    return tag(
+        "p", "Over all rows, no column has unusual gaps, new levels, a stuck value or another unit."
+    )
 
 
 def _spans(header: list[str], found: dict[tuple[Hashable, ...], list[Window]]) -> str:
@@ -185,12 +189,14 @@ def _test_table(history: DriftHistory) -> str:
 def _untested(history: DriftHistory) -> list[str]:
     rows = [(f"Column {name}", why) for name, why in story.untested(history.windows).items()]
     left_out = Counter(
-        pair
+        (segment_name(found.by, key), why)
         for one in history
         for found in one.segment_results
-        for pair in found.untested_segments.items()
+        for key, why in found.untested_segments.items()
     )
-    rows += [(f"Segment {key}, in {n:,} windows", why) for (key, why), n in left_out.items()]
+    rows += [
+        (f"Where {key}, by itself, in {n:,} windows", why) for (key, why), n in left_out.items()
+    ]
     unjudged = defaultdict(list)
     for window in history:
         if window.result is None:

@@ -27,7 +27,8 @@ MOVED = "moved classes"
 OUT_OF_RANGE = "out of range"
 
 _KNOWN_ROWS = 3000
-_MOST_COLUMNS_WATCHED = 300
+# All important columns are watched, within these bounds. Idle ones only help to find a selection.
+_COLUMNS_WATCHED = (64, 300)
 # Columns that wander are taken to be this dependent at most, or none could ever be seen to move.
 _MOST_DESIGN_EFFECT = 25.0
 # In units of `misfit_cost`: what chance alone costs for each column; how much of a lost
@@ -134,8 +135,9 @@ class KnownRows:
         kept, embedding = slice(_KNOWN_ROWS), survey.embedding
         importance = survey.importance[embedding.sources]
         neighbourhood = Neighbourhood.learn(embedding(cells[kept]), importance, folds[kept] == 0)
-        watched = np.sort(np.argsort(-survey.importance, kind="stable")[:_MOST_COLUMNS_WATCHED])
-        usual_far = _far_shares(encoder, cells)
+        n_watched = np.clip(np.count_nonzero(survey.importance), *_COLUMNS_WATCHED)
+        watched = np.sort(np.argsort(-survey.importance, kind="stable")[:n_watched])
+        usual_far = _far_shares(encoder, cells, watched)
         known = cells[kept][:, watched]
         return cls(
             encoder, survey, neighbourhood, watched, known, axes[kept], usual_far, design_effects
@@ -239,13 +241,14 @@ class KnownRows:
         }
 
     def _outside(self, cells: np.ndarray, damage: Damage) -> np.ndarray:
-        shares = _far_shares(self.encoder, cells) - self.usual_far
+        shares = _far_shares(self.encoder, cells, self.watched) - self.usual_far
         # Three rows can be wild by chance.
         shares = np.where(shares * len(cells) > 3 * self.design_effects.clip(max=5), shares, 0)
         shares[self.watched] += damage.new_blanks
         return self.survey.importance * shares
 
 
-def _far_shares(encoder: RowEncoder, cells: np.ndarray) -> np.ndarray:
-    is_far = encoder.scale.is_far(cells[:, : encoder.n_numeric])
-    return np.pad(is_far.mean(axis=0), (0, len(encoder.recodes)))
+def _far_shares(encoder: RowEncoder, cells: np.ndarray, watched: np.ndarray) -> np.ndarray:
+    numeric, shares = watched[watched < encoder.n_numeric], np.zeros(encoder.width)
+    shares[numeric] = encoder.scale.is_far(cells[:, numeric], columns=numeric).mean(axis=0)
+    return shares

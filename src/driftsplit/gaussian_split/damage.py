@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from driftsplit._stats.ranks import ks_gap, sorted_columns
+from driftsplit._stats.ranks import ks_gap
 
 # A margin has moved past this many standard errors of Kolmogorov's statistic, squared: p = 0.005.
 CLEAR_MOVE = 3.0
@@ -19,20 +19,34 @@ _GAP_LEFT_BY_A_PILE = 0.4
 _LEAST_PILE = 0.02
 # The fall in chi-squared that cutting all ties between two sets of columns must bring.
 _LEAST_BLOCK_GAIN = 40.0
+# A table of the normal quantiles, which are slow to work out.
+_NORMAL_STEPS = 2**15
+_NORMAL = ndtri((np.arange(_NORMAL_STEPS) + 0.5) / _NORMAL_STEPS).astype(np.float32)
 
 
-def normal_scores(values: np.ndarray) -> np.ndarray:
-    """Each column's ranks as standard normal values, with 0 for missing."""
-    scores = np.zeros(values.shape, np.float32, order="F")
-    for j, column in enumerate(values.T):
-        order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
-        ordered = column[order]
-        if len(order) and ordered[0] < ordered[-1]:
-            starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-            counts = np.diff(starts, append=len(order))
-            normal = ndtri((starts + counts / 2) / len(order)).repeat(counts)
-            scores[order, j] = (normal - normal.mean()) / normal.std()
-    return scores
+def normal_scores(values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each column's ranks as standard normal values, with 0 for missing; and its sorted values."""
+    columns = np.ascontiguousarray(values.T)
+    width, n_rows = columns.shape
+    order = np.argsort(columns, axis=1) + n_rows * np.arange(width)[:, None]
+    ordered = columns.take(order)
+    n_known = n_rows - np.isnan(ordered).sum(axis=1)
+    is_start = np.ones(ordered.shape, dtype=bool)
+    is_start[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(is_start)
+    counts = np.diff(starts, append=ordered.size)
+    column, rank = np.divmod(starts, n_rows)
+    known = np.maximum(n_known, 1)
+    places = ((rank + counts / 2) / known[column] * _NORMAL_STEPS).astype(int)
+    normal = _NORMAL.take(places, mode="clip").repeat(counts).reshape(ordered.shape)
+    is_known = np.arange(n_rows) < n_known[:, None]
+    normal -= (normal.sum(axis=1, where=is_known) / known)[:, None].astype(np.float32)
+    normal *= is_known
+    deviations = np.sqrt(np.einsum("ij,ij->i", normal, normal) / known)
+    normal *= ((deviations > 1e-4) / np.maximum(deviations, 1e-4))[:, None].astype(np.float32)
+    scores = np.empty(columns.shape, np.float32)
+    scores.put(order, normal)
+    return scores.T, [own[:n] for own, n in zip(ordered, n_known.tolist(), strict=True)]
 
 
 @dataclass
@@ -57,14 +71,14 @@ class Sample:
     @classmethod
     def of(cls, values: np.ndarray, size: float) -> Sample:
         """Work out the rest."""
-        scores, known = normal_scores(values), (~np.isnan(values)).astype(np.float32)
+        (scores, margins), known = normal_scores(values), (~np.isnan(values)).astype(np.float32)
         pairs = np.maximum(known.T @ known, 1)
         correlation = (scores.T @ scores) / pairs * (1 - np.eye(len(pairs)))
         # Rare levels make products of scores far noisier than normal ones.
         squares = scores * scores
         spread = np.maximum((squares.T @ squares) / pairs - correlation**2, 1)
         variances = spread / pairs * len(values) / size
-        return cls(values, size, sorted_columns(values), scores, correlation, variances)
+        return cls(values, size, margins, scores, correlation, variances)
 
     @property
     def blank_shares(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from sklearn.utils import check_scalar
 from driftsplit._models.metrics import Scorer, build_metric, name_scorers
 from driftsplit._parameters import check_choice, check_share
 from driftsplit._tables.batch import Batch
+from driftsplit._tables.vectors import owner
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
 from driftsplit.gaussian_split.accounts import OUT_OF_RANGE
@@ -255,7 +256,10 @@ class GaussianSplitDetector(ModelDetector):
             over the number of splits.
         """
         ensemble, value = self._ensemble, self._judgeable(X).value
-        parts = ensemble.explain(value.rows if isinstance(ensemble, ScoreSplits) else value)
+        found = ensemble.explain(value.rows if isinstance(ensemble, ScoreSplits) else value)
+        parts = dict.fromkeys(map(owner, found), 0.0)
+        for name, part in found.items():
+            parts[owner(name)] += part
         return dict(sorted(parts.items(), key=lambda part: -part[1]))
 
     def locate(self, X: TableLike, y: ColumnLike | None = None) -> list[Segment]:

@@ -52,7 +52,7 @@ class Embedding:
                 table, block = table / unit, block / unit
             embedding.tables.append(table.astype(np.float32))
             blocks.append(block)
-        return embedding, np.hstack(blocks, dtype=np.float32)
+        return embedding, np.hstack(blocks, dtype=np.float32) if blocks[1:] else blocks[0]
 
     @property
     def sources(self) -> np.ndarray:
@@ -61,7 +61,8 @@ class Embedding:
         return np.repeat(np.arange(len(widths)), widths)
 
     def _numbers(self, cells: np.ndarray) -> np.ndarray:
-        numbers = np.minimum(np.maximum(cells[:, : len(self.low)], self.low), self.high)
+        numbers = np.maximum(cells[:, : len(self.low)], self.low)
+        np.minimum(numbers, self.high, out=numbers)
         numbers[np.isnan(numbers)] = 0
         return numbers
 

@@ -12,6 +12,7 @@ from driftsplit._models.metrics import Metric, Scorer, build_metric
 from driftsplit._models.outputs import Outcomes, Outputs
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.schema import Schema
+from driftsplit._tables.vectors import owner
 from driftsplit.gaussian_split.accounts import DAMAGE, OUT_OF_RANGE
 from driftsplit.gaussian_split.attribution import harm_by_column
 from driftsplit.gaussian_split.beliefs import ClassBeliefs, Reading, ReferenceReading
@@ -31,6 +32,7 @@ _METHOD_ERROR = 0.25
 _PLAUSIBLE = 0.05
 # A column is behind an alarm if it has this share of the worst column's part.
 _NAMED_SHARE = 0.1
+_NO_PART = FeatureResult(False, 0.0, None, 0.0, "part of the loss")
 _ACCOUNT_IN_WORDS = {
     "selection": "The rows look like a selection of familiar ones.",
     "damage": "Single columns look damaged.",
@@ -210,8 +212,10 @@ class ScoreSplits:
                 if part_of(rows, "prediction") is None:
                     reason += " The harm depends on the kind of model: pass yours as estimator."
         parts = self._parts(rows["cells"], reading, loss) if drift else np.zeros(len(self.names))
-        is_named = (parts > 0) & (parts >= _NAMED_SHARE * parts.max())
-        records = zip(self.names, is_named.tolist(), parts.tolist(), strict=True)
+        totals = dict.fromkeys(map(owner, self.names), 0.0)
+        for j in np.flatnonzero(parts).tolist():
+            totals[owner(self.names[j])] += float(parts[j])
+        least_named = max(_NAMED_SHARE * max(totals.values()), 1e-300)
         reach = max(outside, unexplained)
         return GaussianSplitResult(
             drift=drift,
@@ -219,8 +223,10 @@ class ScoreSplits:
             threshold=OUTSIDE_LIMIT if by_range else vote.threshold,
             effect=max(vote.change, reach * is_out),
             features={
-                name: FeatureResult(named, part, None, part, "part of the loss")
-                for name, named, part in records
+                name: FeatureResult(part >= least_named, part, None, part, _NO_PART.test)
+                if part
+                else _NO_PART
+                for name, part in totals.items()
             },
             reason=reason,
             splits=self._split_results(refit, converged, costs, beta, vote),

@@ -74,11 +74,13 @@ class Scores:
     ) -> tuple[Scores, Survey]:
         """The scores, and a survey with the folds' mean importance. Rows are in random order."""
         kinds = [KINDS[i % len(KINDS)] for i in range(n_scores)]
-        jobs = []
-        for fold in range(FOLDS):
+
+        def fit_fold(fold: int) -> tuple[Fold, Survey]:
             rows = np.flatnonzero(fold_of_row != fold)
             lesson = cells[rows], y[rows], groups[rows]
-            jobs.append(delayed(_fit_fold)(encoder, *lesson, n_classes, kinds, seed + fold))
+            return _fit_fold(encoder, *lesson, n_classes, kinds, seed + fold)
+
+        jobs = map(delayed(fit_fold), range(FOLDS))
         folds, surveys = zip(*Parallel(n_jobs, prefer="threads")(jobs), strict=True)
         importance = np.mean([survey.importance for survey in surveys], axis=0)
         return cls(kinds, list(folds)), Survey(surveys[0].embedding, surveys[0].forest, importance)
@@ -130,7 +132,7 @@ def _fit_fold(
         columns = rng.permutation(useful)[: round(_FEATURE_SHARE * len(useful))]
         offered = np.flatnonzero(np.isin(sources, columns))
         rows = rng.permutation(len(y))[:_ROWS_PER_LEARNER]
-        model = _learn(kind, inputs[rows][:, offered], y[rows], n_classes, rng)
+        model = _learn(kind, inputs[np.ix_(rows, offered)], y[rows], n_classes, rng)
         learners.append(Learner(offered, model))
     return Fold(embedding, learners), survey
 

@@ -39,7 +39,10 @@ class Survey:
         inputs, y, width = inputs[:_ROWS], y[:_ROWS], inputs.shape[1]
         shadows = rng.permuted(inputs[:, rng.integers(width, size=_SHADOWS)], axis=0)
         n_tried = min(max(_SHADOWS, (width + _SHADOWS) // 2), 64)
-        trees = grow_trees(np.hstack([inputs, shadows]), y, _TREES, n_tried, 3, rng, extra=True)
+        both = np.empty((len(y), width + _SHADOWS), np.float32, order="F")
+        both[:, :width], both[:, width:] = inputs, shadows
+        trees = grow_trees(both, y, _TREES, n_tried, 3, rng, extra=True)
+        del both
         found = np.mean([tree.feature_importances_ for tree in trees], axis=0)
         gains, noise = found[:width], found[width:]
         is_useful = gains > _ABOVE_NOISE * noise.max()
@@ -61,7 +64,7 @@ def _mean_pvalues(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
     members = (y == np.unique(y)[:, None]).astype(np.float32)
     centred = inputs - inputs.mean(axis=0)
     between = ((members @ centred) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
-    within = np.maximum((centred**2).sum(axis=0) - between, 1e-6)
+    within = np.maximum(np.einsum("ij,ij->j", centred, centred) - between, 1e-6)
     k = max(len(members), 2)
     freedom = max(len(y) - k, 1)
     return fdtrc(k - 1, freedom, between / (k - 1) / within * freedom)

@@ -14,6 +14,7 @@ from driftsplit._tables.profile import ColumnProfile
 from driftsplit._tables.rows import Rows
 from driftsplit._tables.schema import Schema
 from driftsplit._tables.table import Table
+from driftsplit._tables.vectors import owner
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose import gauge
 from driftsplit.compose.gauge import Gauge, column_values
@@ -76,20 +77,23 @@ class ColumnWatch:
         tables = LevelTables.of(
             names, self.counts, summary.value[1:], summary, np.ones(len(names)), len(self.edges)
         )
-        return dict(zip(names, psi_indices(tables)[0].tolist(), strict=True))
+        indices = self.schema.by_column(psi_indices(tables)[0]).tolist()
+        return dict(zip(self.schema.column_names, indices, strict=True))
 
     def faults(self, summary: Summary) -> dict[Hashable, str]:
         """The columns that show more of a fault than windows of the reference do."""
         ratios = self.gauge.read(summary.value[0].rows)[_FAULTS] / self.limits.at(summary.n_rows)
         return {
             name: gauge.fault_name(column)
-            for name, column in zip(self.schema.tested_names, ratios.T, strict=True)
+            for name, column in zip(
+                self.schema.column_names, self.schema.by_column(ratios).T, strict=True
+            )
             if column.max() > 1
         }
 
     def profile(self, name: Hashable, summary: Summary) -> ColumnProfile:
-        """One column's distribution, in the reference and in a window."""
-        j = self.schema.tested_names.index(name)
+        """A column's distribution then and now. A vector's is that of its first part."""
+        j = list(map(owner, self.schema.tested_names)).index(name)
         old, new = self.sample[:, j], summary.value[0].rows[:, j]
         if j < len(self.edges):
             return ColumnProfile.of_numbers(name, old, new)

@@ -96,7 +96,9 @@ class ModelWatch(Watch):
         lost, self.lost, estimator = self.lost, None, self.scorer.estimator_
         if lost is None or estimator is None or estimator.label_free.known is None:
             return None
-        return lost[0], self.scorer._segments(self.scorer._scored(lost[1].value.detailed.rows))
+        return lost[0], self.scorer._locator(
+            self.scorer._scored(lost[1].value.detailed.rows)
+        ).segments()
 
     def _pieces(self, plan: Plan, arrivals: Arrivals) -> dict[int, dict[int, Summary]]:
         """For each window, its rows by when their labels come."""

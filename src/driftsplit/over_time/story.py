@@ -8,6 +8,7 @@ from driftsplit.over_time.frame import model_figures, tracks
 from driftsplit.over_time.window import (
     DRIFT,
     LIKELY_LOSS,
+    LOSS,
     NO_ESTIMATE,
     SEGMENT_LOSS,
     USUAL_CHANGE,
@@ -47,6 +48,10 @@ def is_confirmed(window: Window) -> bool:
     return any(one.is_confirmed for one in window.assessments.values())
 
 
+def _needs_hindsight(windows: Sequence[Window]) -> bool:
+    return any(is_confirmed(window) and window.verdict != LOSS for window in windows)
+
+
 def headline(windows: Sequence[Window]) -> tuple[str, str]:
     """The verdict on all windows, and its colour."""
     judged = [window for window in windows if window.result is not None]
@@ -62,8 +67,9 @@ def headline(windows: Sequence[Window]) -> tuple[str, str]:
     confirmed = list(filter(is_confirmed, judged))
     if confirmed:
         text = f"{subject} got worse in {count(confirmed)}."
-        if missed := sum(not window.drift for window in confirmed):
-            text += f" The labels came later, and {missed:,} of those raised no alarm at the time."
+        if _needs_hindsight(confirmed):
+            n_alarms = sum(bool(window.drift) for window in confirmed)
+            text += f" That is hindsight: at the time, {n_alarms:,} of those raised an alarm."
         elif likely := sum(not is_confirmed(window) for window in given(LIKELY_LOSS)):
             text += f" An alarm in {likely:,} more is not confirmed by labels."
         return text, RED
@@ -124,7 +130,8 @@ def course(windows: Sequence[Window]) -> list[str]:
     ]
     labelled = [one for one in judged if any(a.truth is not None for a in one.assessments.values())]
     is_lost = [is_confirmed(one) or one.verdict == SEGMENT_LOSS for one in labelled]
-    lines += _lasting("Labels show a loss", "labelled window", labelled, is_lost)
+    shown = "In hindsight, labels show a loss" if _needs_hindsight(judged) else "Labels show a loss"
+    lines += _lasting(shown, "labelled window", labelled, is_lost)
     lines += _lasting("An estimate, not confirmed by labels, alarms", "window", judged, is_feared)
     lines += _lasting("The data has changed unusually", "window", judged, is_drift)
     if faults := _faults(judged):
@@ -164,7 +171,7 @@ def advice(windows: Sequence[Window]) -> list[str]:
             f"{_faults(ended)}."
         )
     if latest.drifted_segments:
-        steps.append(f"Look at the segments {abridge(latest.drifted_segments, _NAMED)}.")
+        steps.append(f"Look at the rows where {abridge(latest.drifted_segments, _NAMED)}.")
     recent = [
         window for window in judged if any(a.truth is not None for a in window.assessments.values())
     ]

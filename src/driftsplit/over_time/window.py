@@ -10,7 +10,7 @@ from driftsplit.gaussian_split.result import GaussianSplitResult
 from driftsplit.over_time.times import Time
 from driftsplit.performance.result import CONFIRMED, PerformanceResult, Score
 from driftsplit.result import DriftResult
-from driftsplit.segments.result import SegmentedResult
+from driftsplit.segments.result import SegmentedResult, segment_name
 
 #: A window's verdicts, gravest first.
 LOSS, SEGMENT_LOSS = "loss", "loss in a segment"
@@ -53,7 +53,7 @@ class Assessment:
         return any(one is not None and one.harm == CONFIRMED for one in (self.known, self.truth))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Window:
     """One stretch of rows.
 
@@ -88,6 +88,9 @@ class Window:
     assessments: Mapping[str, Assessment] = field(default_factory=dict)
     psi: Mapping[Hashable, float] = field(default_factory=dict)
     faults: Mapping[Hashable, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Window at {self.label}, {self.n_rows:,} rows: {self.verdict}"
 
     @property
     def drift(self) -> bool | None:
@@ -141,10 +144,14 @@ class Window:
         return [one for one in self.results.values() if isinstance(one, SegmentedResult)]
 
     @property
-    def drifted_segments(self) -> list[Hashable]:
-        """The segments behind their alarms."""
+    def drifted_segments(self) -> list[str]:
+        """The segments behind their alarms, in words."""
         return list(
-            dict.fromkeys(key for one in self.segment_results for key in one.drifted_segments)
+            dict.fromkeys(
+                segment_name(one.by, key)
+                for one in self.segment_results
+                for key in one.drifted_segments
+            )
         )
 
     def effect(self, column: Hashable) -> float:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 from sklearn.utils import check_scalar
 
-from driftsplit._models.libraries import is_fitted
+from driftsplit._models.libraries import is_fitted, predicts_classes
 from driftsplit._models.logged import LoggedPredictions, check_logged_columns
 from driftsplit._models.metrics import Metric, Scorer, Scoring, name_scorers, wants_classes
 from driftsplit._models.outputs import Outcomes, Outputs, Target
@@ -117,6 +117,7 @@ class Comparison(LabelRequest):
     scorers: dict[str, Scorer]
     target: Target
     knows_classes: bool
+    positive: Hashable
 
     def __repr__(self) -> str:
         return f"Comparison of two models on {len(self.drawn):,} of {len(self.old):,} rows"
@@ -137,7 +138,7 @@ class Comparison(LabelRequest):
         self._check_labels(labels)
         truth = np.full(len(self.old), np.nan)
         if len(self.drawn):
-            truth[self.drawn] = self._target_of(labels).truth(labels, allow_gaps=True)
+            truth[self.drawn] = self._truth(labels)
         n_labels = int(np.count_nonzero(~np.isnan(truth)))
         if n_labels < min(LEAST_LABELS, len(self.design.order)):
             raise ValueError(f"It takes at least {LEAST_LABELS} labels, and there are {n_labels}.")
@@ -159,17 +160,20 @@ class Comparison(LabelRequest):
         first = next(iter(gains.values()))
         return ComparisonResult(first.value, first.interval, gains, n_labels)
 
-    def _target_of(self, labels: ColumnLike) -> Target:
+    def _truth(self, labels: ColumnLike) -> np.ndarray:
         """Chances alone do not name their classes. Of two, the greater is the positive one."""
         found = Labels(labels, allow_gaps=True)
+        if self.positive is not None:
+            is_positive = class_positions(found.distinct, np.array([self.positive])) == 0
+            return np.append(is_positive, np.nan)[found.codes]
         if self.knows_classes or (class_positions(found.distinct, np.arange(2)) < 2).all():
-            return self.target
+            return self.target.truth(labels, allow_gaps=True)
         if len(found.distinct) != 2:
             raise ValueError(
-                f"The labels hold {found.distinct[:5]}, and the logged chances do not say which "
-                "class they are of. Give proba as a dict of class to column."
+                f"The labels hold {found.distinct[:5]}, and the chances do not say which class "
+                "they are of. Give LoggedPredictions a dict of class to column as proba."
             )
-        return Target(found.classes())
+        return Target(found.classes()).truth(labels, allow_gaps=True)
 
 
 def compare(
@@ -231,6 +235,7 @@ def compare(
         check_logged_columns(log, table)
     logged = {name: "a model's logged answers" for log in logs for name in log.columns}
     schema = Schema.learn(table, not_features=logged)
+    old, new, positive = _with_one_class_named(old, new)
     batch, scorers = schema.read(table), name_scorers(scoring)
     targets = [learn_target(model, schema, batch, wants_classes(scorers)) for model in (old, new)]
     named = [one for one, model in zip(targets, (old, new), strict=True) if _names_classes(model)]
@@ -251,13 +256,32 @@ def compare(
     design = Design.plan(rows, beliefs, differences, n_labels, by_stakes=True)
     drawn = design.draw(np.empty(0, dtype=int), n_labels, np.random.default_rng(seed))
     request = found.positions, row_names(X, found.positions), design, drawn, 1, seed
-    return Comparison(*request, rows, after, scorers, target, bool(named))
+    return Comparison(*request, rows, after, scorers, target, bool(named), positive)
+
+
+def _with_one_class_named(old: Model, new: Model) -> tuple[Model, Model, Hashable]:
+    """Two logs that hold only the chance of the same class, as plain columns; and that class."""
+    named = [
+        dict(model.proba)
+        for model in (old, new)
+        if isinstance(model, LoggedPredictions) and model.prediction is None
+        if isinstance(model.proba, Mapping) and len(model.proba) == 1
+    ]
+    if len(named) < 2:
+        return old, new, None
+    if named[0].keys() != named[1].keys():
+        raise ValueError("The two logs name the chances of different classes. Name both in one.")
+    (positive,) = named[0]
+    before, after = (LoggedPredictions(proba=one[positive]) for one in named)
+    return before, after, positive
 
 
 def _names_classes(model: Model) -> bool:
     if isinstance(model, LoggedPredictions):
-        return model.prediction is not None or isinstance(model.proba, Mapping)
-    return hasattr(model, "classes_") or not hasattr(model, "num_trees")
+        return model.prediction is not None or (
+            isinstance(model.proba, Mapping) and len(model.proba) > 1
+        )
+    return hasattr(model, "fit") or not predicts_classes(model)
 
 
 def _common_target(targets: list[Target]) -> Target:

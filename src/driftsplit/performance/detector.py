@@ -198,7 +198,8 @@ class PerformanceDetector(ModelDetector):
         rows = ScoredRows(outputs, target.truth(batch.y), batch.weight, np.empty((len(batch), 0)))
         self._measure_reference(batch, rows)
         tame = np.flatnonzero(~target.is_wild(rows.truth))[:_ROWS_BELIEVED]
-        batch, rows = batch.take(tame), rows.take(tame)
+        if len(tame) < len(batch):
+            batch, rows = batch.take(tame), rows.take(tame)
         if target.classes is not None and len(target.classes) > MOST_CLASSES:
             self.encoder_, self.estimator_ = RowEncoder.learn(self.schema_, batch), None
             self._keep_marginals(batch, None)
@@ -232,7 +233,7 @@ class PerformanceDetector(ModelDetector):
 
     def _keep_marginals(self, batch: Batch, importance: np.ndarray | None) -> None:
         self.marginals_ = Marginals.learn(
-            self.encoder_.cells(batch, slice(_ROWS_DETAILED)), importance
+            self.encoder_.cells(batch, slice(min(_ROWS_DETAILED, self._rows_kept))), importance
         )
 
     def _share_fit(
@@ -250,7 +251,7 @@ class PerformanceDetector(ModelDetector):
         if outputs is None:
             self.source_ = ScoresSource(beliefs.known.encoder, beliefs.scores)
             outputs = mean_answers(reading.probabilities)
-            batch = batch.take(np.arange(len(outputs)))
+            batch = batch.take(slice(len(outputs)))
         rows = ScoredRows(outputs, self.target_.truth(batch.y), None, np.empty((len(batch), 0)))
         self._measure_reference(batch, rows)
         settings = self.baseline_.metrics, self.design_effects_
@@ -489,8 +490,8 @@ class PerformanceDetector(ModelDetector):
         X : table of shape (n_rows, n_columns)
             Whole or in parts. Of a large one, an even sample of 20,000 rows is searched.
         y : array-like of shape (n_rows,) or column name, optional
-            It may have gaps. With under 100 labels, only the harm of a broken column is found,
-            and its size is an estimate.
+            It may have gaps. With under 100 labels, and not all, only the harm of a broken
+            column is found, and its size is an estimate.
         sample_weight : array-like of shape (n_rows,) or column name, optional
 
         Returns
@@ -503,12 +504,21 @@ class PerformanceDetector(ModelDetector):
         found = parts.sample(_ROWS_BELIEVED, self.seed_)
         self._check_size("batch", len(found), self.min_batch_size)
         found = found.take(sample_positions(len(found), _ROWS_BELIEVED, self.seed_))
-        return self._segments(self._in_detail(self._read(found)))
+        return self._locator(self._in_detail(self._read(found))).segments()
 
-    def _segments(self, rows: ScoredRows) -> list[Segment]:
+    def _locator(self, rows: ScoredRows) -> Locator:
         scorecard = self._scorecard
         label_free = scorecard.beliefs.label_free
-        return Locator(self.schema_, label_free, self.known_rows_, scorecard.judge, rows).segments()
+        return Locator(self.schema_, label_free, self.known_rows_, scorecard.judge, rows)
+
+    def _row_losses(self, rows: ScoredRows) -> np.ndarray:
+        scorecard = self._scorecard
+        losses = scorecard.row_losses(rows, scorecard.expect(rows, len(rows)).beliefs)
+        # Damage within a segment hardly shows in the whole batch.
+        if scorecard.beliefs.label_free.known is not None and len(rows) >= self.min_reference_size:
+            for mask, beliefs in self._locator(rows).damaged_beliefs():
+                losses[mask] = scorecard.row_losses(rows.take(mask), beliefs)
+        return losses
 
     def expected_loss(self, X: TableLike) -> np.ndarray:
         """Estimate how wrong the model is on each row, to choose which to look at.
@@ -532,5 +542,5 @@ class PerformanceDetector(ModelDetector):
                 np.arange(len(part)), math.ceil(len(part) / _ROWS_BELIEVED)
             ):
                 rows = self._in_detail(self._read(part.take(places)))
-                found.append(self._scorecard.row_losses(rows))
+                found.append(self._row_losses(rows))
         return np.concatenate(found)

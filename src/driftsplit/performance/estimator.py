@@ -97,10 +97,11 @@ class ScoreEstimator:
 
     def with_some_labels(
         self, baseline: Baseline, rows: ScoredRows, counts: np.ndarray, bunching: float
-    ) -> list[Estimate]:
+    ) -> tuple[list[Estimate], list[Estimate]]:
         """The scores of a batch, of whose rows each of these stands for `counts`.
 
         `bunching` runs from 0, where the labelled rows are scattered, to 1, where they are one run.
+        The second scores are those without the labels.
         """
         n_batch = round(counts.sum())
         typical = np.searchsorted(counts.cumsum(), (np.arange(len(rows)) + 0.5) * counts.mean())
@@ -121,12 +122,8 @@ class ScoreEstimator:
             sample = stands_for, unmatched, design
             fair = _as_fair(metric, reference, rows, beliefs, *sample, prior, n_batch)
             driven = _as_driven(metric, reference, rows, beliefs, waiting, prior)
-            found = _either(fair, driven, weight)
-            # A few labels that cannot refute an estimate do not call off its alarm.
-            if found.low <= prior.value:
-                found = replace(found, pvalue=min(found.pvalue, prior.pvalue))
-            estimates.append(found)
-        return estimates
+            estimates.append(_either(fair, driven, weight))
+        return estimates, expectation.estimates
 
 
 def _as_fair(

@@ -61,6 +61,8 @@ class Accounts:
         Whether the model's answers have stuck at one value, with no columns to say why.
     do_answers_fit : bool
         False if they have stuck, or no longer go with their rows.
+    probabilities : ndarray or None
+        The splits' scores of the rows as they came.
     """
 
     outcomes: dict[str, Outcomes]
@@ -70,6 +72,7 @@ class Accounts:
     outside: float = 0.0
     are_answers_stuck: bool = False
     do_answers_fit: bool = True
+    probabilities: np.ndarray | None = None
 
     @property
     def is_out_of_range(self) -> bool:
@@ -206,15 +209,18 @@ class LabelFree:
                 return _by_answers(
                     outcomes[SELECTION], beliefs.usual_answers, rows.outputs.prediction
                 )
-            knows_model = True
+            knows_model, probabilities = True, None
         else:
             reading = beliefs.read(rows.cells, rows.outputs)
             outcomes = {name: _pooled(chances) for name, chances in reading.chances.items()}
             weighing, knows_model = reading.weighing, reading.knows_model(SELECTION)
+            probabilities = reading.probabilities
         outside = float(weighing.outside.sum())
         doubt = max(1 - weighing.weights[SELECTION], min(outside / OUTSIDE_LIMIT, 1))
         fit = weighing.lost_answers < 0.5
-        return Accounts(outcomes, weighing.weights, knows_model, doubt, outside, do_answers_fit=fit)
+        return Accounts(
+            outcomes, weighing.weights, knows_model, doubt, outside, False, fit, probabilities
+        )
 
     def losses(
         self, i: int, metric: Metric, rows: ScoredRows, accounts: Accounts
@@ -280,18 +286,23 @@ class LabelFree:
             return replace(self, beliefs=replace(beliefs, known=known, known_labels=None))
         return replace(self, beliefs=replace(beliefs, known=known))
 
-    def as_they_came(self, rows: ScoredRows) -> Outcomes:
-        """The outcomes if every row's label means what it did."""
+    def as_they_came(self, rows: ScoredRows, accounts: Accounts | None = None) -> Outcomes:
+        """The outcomes if every row's label means what it did. The rows' `accounts` save time."""
         beliefs = self.beliefs
         if isinstance(beliefs, ClassBeliefs):
-            return _pooled(beliefs.chances(beliefs.scores.probabilities(rows.cells), rows.outputs))
+            probabilities = None if accounts is None else accounts.probabilities
+            if probabilities is None:
+                probabilities = beliefs.scores.probabilities(rows.cells)
+            return _pooled(beliefs.chances(probabilities, rows.outputs))
         if isinstance(beliefs, ErrorBeliefs):
             return beliefs.as_they_came(rows)
         return Outcomes.of_classes(beliefs.residuals.chances(rows.outputs))
 
-    def selection_losses(self, metrics: list[Metric], rows: ScoredRows) -> list[float]:
+    def selection_losses(
+        self, metrics: list[Metric], rows: ScoredRows, accounts: Accounts | None = None
+    ) -> list[float]:
         """Each metric's loss under those outcomes."""
-        outcomes = self.as_they_came(rows)
+        outcomes = self.as_they_came(rows, accounts)
         accounts = Accounts({SELECTION: outcomes}, {SELECTION: 1.0}, True, 0)
         return [
             self.losses(i, metric, rows, accounts)[SELECTION] for i, metric in enumerate(metrics)

@@ -70,8 +70,8 @@ class LabelRequest:
     def _check_labels(self, labels: ColumnLike) -> None:
         if count_rows(labels) != len(self.drawn):
             raise ValueError(
-                f"The audit has {len(self.drawn)} rows, but there are {count_rows(labels)} labels. "
-                "Pass one for each of its rows, with None where it could not be had."
+                f"Labels were asked for {len(self.drawn)} rows, but there are "
+                f"{count_rows(labels)} labels. Pass one for each row, with None for a gap."
             )
         if self.index is not None:
             check_order(self.index[self.drawn], "labels", labels)

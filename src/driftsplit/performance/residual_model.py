@@ -15,6 +15,9 @@ from driftsplit.performance.rows import ScoredRows
 
 _TREES = 20
 _LEAF_ROWS = 8
+# With a memory, about so many rows shape a tree. All rows then give its leaves their means.
+_ROWS_PER_TREE = 1500
+_MOST_TARGETS = 12
 _MOST_INPUTS_TRIED = 24
 # A node's mean is pulled towards its parent's as if by this many fresh rows.
 _PRIOR_ROWS = 6.0
@@ -58,16 +61,16 @@ class ResidualModel:
         age_input = np.log(ages + half_lives[0]) if has_memory else np.zeros(len(rows))
         inputs = np.column_stack([features, answers, age_input]).astype(np.float32)
         n_tried = min(math.ceil(inputs.shape[1] / 2), _MOST_INPUTS_TRIED)
-        trees = grow_trees(
-            inputs,
-            targets[:, np.argsort(-targets.std(axis=0), kind="stable")[:12]].astype(float),
-            _TREES,
-            n_tried,
-            _LEAF_ROWS,
-            np.random.default_rng(seed),
-            extra=True,
-            weight=np.maximum(weights.mean(axis=1), _LEAST_WEIGHT),
-        )
+        leading = np.argsort(-targets.std(axis=0), kind="stable")[:_MOST_TARGETS]
+        shaping, rng = targets[:, leading].astype(float), np.random.default_rng(seed)
+        worth, trees = np.maximum(weights.mean(axis=1), _LEAST_WEIGHT), []
+        for _ in range(_TREES):
+            # Rows are drawn by their worth, and then weigh that much less.
+            chances = np.minimum(worth * _ROWS_PER_TREE / worth.sum(), 1)
+            drawn = np.flatnonzero(rng.random(len(rows)) < chances) if has_memory else slice(None)
+            weight = worth[drawn] / chances[drawn]
+            settings = 1, n_tried, _LEAF_ROWS, rng
+            trees += grow_trees(inputs[drawn], shaping[drawn], *settings, extra=True, weight=weight)
         forest = Forest.of(trees)
         leaves = forest.roots[:, None] + np.array([tree.apply(inputs, False) for tree in trees])
         forest = replace(forest, value=_node_means(forest, leaves, weights, targets))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from driftsplit._models.outputs import Outcomes
 from driftsplit._tables.labels import MOST_CLASSES
 from driftsplit.performance.audit import Audit
 from driftsplit.performance.estimator import Expectation, ScoreEstimator
@@ -74,9 +75,9 @@ class Scorecard:
         """What is believed of a batch of `n_rows`, of which these are a sample."""
         return self.beliefs.expect(self.baseline, rows, n_rows)
 
-    def row_losses(self, rows: ScoredRows) -> np.ndarray:
+    def row_losses(self, rows: ScoredRows, beliefs: Outcomes) -> np.ndarray:
         """Each row's chance of a wrong class, or its expected absolute error."""
-        beliefs, said = self.expect(rows, len(rows)).beliefs, rows.outputs.prediction
+        said = rows.outputs.prediction
         if self.baseline.target.classes is None:
             return (np.abs(beliefs.values - said[:, None]) * beliefs.chances).sum(axis=1)
         return (1 - beliefs.chance_of(said)).clip(0, 1)
@@ -102,13 +103,17 @@ class Scorecard:
         rows, judge = self.scored(np.concatenate([labelled, waiting])), self.judge
         stand_for = np.repeat(counts, [len(labelled), len(waiting)])
         bunching = _bunching(~np.isnan(kept.detailed.rows["truth"]))
-        estimates = self.beliefs.with_some_labels(self.baseline, rows, stand_for, bunching)
+        estimates, priors = self.beliefs.with_some_labels(self.baseline, rows, stand_for, bunching)
         from_rows = self._loss_from_rows(kept, judge.falls(estimates))
         harm = judge.harm(estimates)
         # Beliefs about the other rows can raise an alarm, but only labels confirm one.
         if harm == CONFIRMED and not judge.alarms(self._measured(self.scored(labelled))).any():
             harm = OPEN
-        return judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
+        result = judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
+        is_unrefuted = [
+            one.low <= prior.value for one, prior in zip(estimates, priors, strict=True)
+        ]
+        return _with_standing_alarms(result, judge.alarms(priors) & is_unrefuted)
 
     def by_beliefs(self, expectation: Expectation) -> PerformanceResult:
         """The verdict with none of the batch's own labels."""
@@ -160,7 +165,6 @@ class Scorecard:
         # Each batch gets draws of its own, or the same places in every window would be chosen.
         checksum = zlib.crc32(rows.outputs.prediction.tobytes())
         seed = int(np.random.default_rng([self.seed, checksum]).integers(2**31))
-        some = rows.take(every_nth(len(rows), _ROWS_SPLIT_BY_CAUSE))
         return Audit(
             batch=replace(rows, cells=rows.cells[:, :0].copy()),
             positions=np.arange(len(rows)),
@@ -178,13 +182,29 @@ class Scorecard:
                 for one in baseline.references
             ],
             forecasts=expectation.forecasts,
-            from_rows=self.beliefs.label_free.selection_losses(baseline.metrics, some),
+            from_rows=self.beliefs.label_free.selection_losses(
+                baseline.metrics, rows, expectation.accounts
+            ),
             unlabelled=unlabelled,
             alpha=self.judge.alpha,
             min_effect=self.judge.min_effect,
             subject=self.judge.subject,
             seed=seed,
         )
+
+
+def _with_standing_alarms(result: PerformanceResult, stands: np.ndarray) -> PerformanceResult:
+    """A few labels do not call off the alarm of an estimate that they cannot refute."""
+    if result.drift or not stands.any():
+        return result
+    pairs = zip(result.scores.items(), stands.tolist(), strict=True)
+    return replace(
+        result,
+        drift=True,
+        threshold=min(result.threshold, result.statistic),
+        scores={name: replace(score, drift=drift) for (name, score), drift in pairs},
+        reason=f"{result.reason} The estimate without them alarms, and they cannot refute it.",
+    )
 
 
 def _bunching(is_known: np.ndarray) -> float:

@@ -21,7 +21,7 @@ from driftsplit._typing import ColumnLike, TableLike
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.wrapper import Held, WrappedDetector, at_level, fresh, verdict_if_any
 from driftsplit.result import DriftResult, FeatureResult, NoVerdictError, abridge
-from driftsplit.segments.result import NEW, VANISHED, SegmentedResult
+from driftsplit.segments.result import NEW, VANISHED, SegmentedResult, segment_name
 from driftsplit.segments.segmenter import MOST_SEGMENTS, SegmentBy, Segmenter
 from driftsplit.summary import NO_ROWS, Summary
 
@@ -36,15 +36,18 @@ _NEW_SEGMENTS_NAMED = 50
 
 @dataclass(frozen=True, eq=False)
 class BySegment:
-    """The summaries of the known segments, one of all new ones, and the rows of each segment."""
+    """The summaries of the fitted segments, of the other known ones, and of the new ones."""
 
     known: dict[Hashable, Summary]
+    rest: Summary
     new: Summary
     counts: Counter[Hashable]
 
     def __add__(self, other: BySegment) -> BySegment:
         known = add_by_key([self.known, other.known])
-        return BySegment(known, self.new + other.new, self.counts + other.counts)
+        return BySegment(
+            known, self.rest + other.rest, self.new + other.new, self.counts + other.counts
+        )
 
 
 class SegmentedDetector(WrappedDetector):
@@ -53,7 +56,8 @@ class SegmentedDetector(WrappedDetector):
     A change in a small segment is lost in the whole table. Here each segment is compared with its
     own reference rows, and rows are split before any are sampled. New segments are judged
     together against the whole reference. One that vanishes alarms, unless a model's loss is what
-    is judged. Segments that are too small are named in `untested_segments`.
+    is judged. Those with too few reference rows or classes are judged together, and named
+    in `untested_segments`.
 
     Parameters
     ----------
@@ -154,8 +158,23 @@ class SegmentedDetector(WrappedDetector):
         self.detectors_: dict[Hashable, BaseDriftDetector] = {}
         self.unfitted_: dict[Hashable, str] = {}
         is_held_out = self.unwrap()._is_reference_new_to_model()
+        rows, level = (
+            replace(rows, is_held_out=is_held_out, scarce=None),
+            self._segment_level(len(found)),
+        )
         for key, own in found.items():
-            self._fit_segment(key, replace(own, is_held_out=is_held_out, scarce=None), len(found))
+            own = replace(own, is_held_out=is_held_out, scarce=None)
+            fitted = self._fitted(own, self.shares_.get(key, 0.0), level)
+            if isinstance(fitted, str):
+                self.unfitted_[key] = fitted
+            else:
+                self.detectors_[key] = fitted
+        rest = _joined([places[key] for key in self.unfitted_ if key in places])
+        fitted = self._fitted(rows.take(rest), len(rest) / len(rows), level)
+        self.rest_ = None if isinstance(fitted, str) else fitted
+        if self.rest_ is None and self.judges_loss and len(rest) >= self.min_reference_size:
+            # They have one class, and so were hardly harder than the others.
+            self.rest_ = self.detector_
 
     def _check_count(self, n_segments: int) -> None:
         if n_segments > MOST_SEGMENTS:
@@ -164,15 +183,15 @@ class SegmentedDetector(WrappedDetector):
                 "columns, or bins."
             )
 
-    def _fit_segment(self, key: Hashable, rows: Rows, n_segments: int) -> None:
-        detector = at_level(fresh(self.detector), self._segment_level(n_segments))
+    def _fitted(self, rows: Rows, share: float, level: float) -> BaseDriftDetector | str:
+        """A detector of these rows, or why there can be none."""
+        detector = at_level(fresh(self.detector), level)
         if len(rows) < detector.min_reference_size:
-            self.unfitted_[key] = "too few rows in the reference"
-            return
+            return "too few rows in the reference"
         try:
-            self.detectors_[key] = detector._within(self.shares_.get(key, 0.0)).fit(rows)
+            return detector._within(share).fit(rows)
         except ValueError as error:  # The whole reference was sound, so these rows lack a class.
-            self.unfitted_[key] = str(error)
+            return str(error)
 
     def _segment_level(self, n_segments: int) -> float:
         return (1 - _WHOLE_SHARE) * self._level / n_segments
@@ -193,6 +212,7 @@ class SegmentedDetector(WrappedDetector):
 
         judge = copy.copy(self)
         judge.detector_ = scorer(self.detector_)
+        judge.rest_ = None if self.rest_ is None else scorer(self.rest_)
         judge.detectors_ = {key: scorer(one) for key, one in self.detectors_.items()}
         return judge
 
@@ -201,19 +221,23 @@ class SegmentedDetector(WrappedDetector):
             return NO_ROWS
         # Reading no more than a row is enough to refuse a table of the wrong columns.
         self.detector_.summarise(rows.take(slice(1)))
-        known, new, counts = {}, [], Counter[Hashable]()
+        known, rest, new, counts = {}, [], [], Counter[Hashable]()
         for key, places in self.segmenter_(rows).items():
             if key in self.detectors_:
                 known[key] = self.detectors_[key].summarise(rows.take(places))
-            elif key not in self.unfitted_:
+            elif key in self.unfitted_:
+                rest.append(places)
+            else:
                 new.append(places)
                 if len(new) > _NEW_SEGMENTS_NAMED:
                     continue
             counts[key] = len(places)
-        strangers = NO_ROWS
-        if new:
-            strangers = self.detector_.summarise(rows.take(np.sort(np.concatenate(new))))
-        return Summary(BySegment(known, strangers, counts), len(rows), fit_id=self.fit_id_)
+        pooled = [
+            detector.summarise(rows.take(_joined(places))) if places and detector else NO_ROWS
+            for detector, places in ((self.rest_, rest), (self.detector_, new))
+        ]
+        value = BySegment(known, pooled[0], pooled[1], counts)
+        return Summary(value, len(rows), fit_id=self.fit_id_)
 
     def _test(self, summary: Summary) -> SegmentedResult:
         found: BySegment = summary.value
@@ -236,15 +260,21 @@ class SegmentedDetector(WrappedDetector):
         ]
         untested |= dict.fromkeys(new, NEW)
         strangers = verdict_if_any(at_level(self.detector_, _WHOLE_SHARE * self._level), found.new)
-        judged = [*results.values(), *([] if strangers is None else [strangers])]
+        rest = (
+            None if self.rest_ is None else verdict_if_any(at_level(self.rest_, level), found.rest)
+        )
+        judged = [one for one in (*results.values(), rest, strangers) if one is not None]
         if not judged:
             raise NoVerdictError(f"No segment can be judged: {abridge([*untested.items()], 3)}.")
         drifted = [
             key for key in sorted(results, key=lambda key: -results[key].effect) if results[key]
         ]
+        drifted += [key for key in self.unfitted_ if key in untested] if rest else []
         drifted += new if strangers else []
         drifted += self._missed(untested, summary.n_rows)
-        return _combined(results, untested, drifted, judged, len(self.shares_))
+        return _combined(
+            results, untested, drifted, judged, len(self.shares_), self.segmenter_.names
+        )
 
     def _missed(self, untested: dict[Hashable, str], n_rows: int) -> list[Hashable]:
         """The vanished segments that alarm."""
@@ -263,8 +293,11 @@ class SegmentedDetector(WrappedDetector):
 
 
 def _other_segments(segmenter: Segmenter, keys: Collection[Hashable], rows: Rows) -> Rows:
-    places = [found for key, found in segmenter(rows).items() if key not in keys]
-    return rows.take(np.sort(np.concatenate([np.empty(0, int), *places])))
+    return rows.take(_joined([found for key, found in segmenter(rows).items() if key not in keys]))
+
+
+def _joined(places: list[np.ndarray]) -> np.ndarray:
+    return np.sort(np.concatenate([np.empty(0, int), *places]))
 
 
 def _combined(
@@ -273,6 +306,7 @@ def _combined(
     drifted: list[Hashable],
     judged: list[DriftResult],
     n_segments: int,
+    by: list[Hashable],
 ) -> SegmentedResult:
     ranked = sorted(judged, key=lambda one: (one.drift, one.statistic - one.threshold, one.effect))
     worst = results[drifted[0]] if drifted and drifted[0] in results else ranked[-1]
@@ -287,8 +321,9 @@ def _combined(
             unseen.setdefault(name, Counter()).update(levels)
     reason = f"None of {len(results)} segments drifted."
     if drifted:
-        named = [f"{key} ({untested[key]})" if key in untested else key for key in drifted]
-        reason = f"In the segments {abridge(named, 5)}."
+        marks = {key: f" ({why})" for key, why in untested.items() if why in (NEW, VANISHED)}
+        named = [segment_name(by, key) + marks.get(key, "") for key in drifted]
+        reason = f"Where {abridge(named, 5)}."
         reason += f" In the worst: {worst.reason}" if worst.drift else ""
     pvalues = [one.pvalue for one in judged if one.pvalue is not None]
     return SegmentedResult(
@@ -304,6 +339,7 @@ def _combined(
         reason=reason,
         columnwise=worst.columnwise,
         detector=worst.detector,
+        by=tuple(by),
         segments=results,
         untested_segments=untested,
         drifted_segments=tuple(drifted),

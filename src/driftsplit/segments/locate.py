@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from driftsplit._models.metrics import Metric
+from driftsplit._models.outputs import Outcomes
 from driftsplit._tables.schema import Schema
+from driftsplit._tables.vectors import owner
 from driftsplit.performance.label_free import LabelFree
 from driftsplit.performance.reference import NORMAL_END, score_and_influence
 from driftsplit.performance.result import ALL_LABELS, NO_LABELS, SOME_LABELS
@@ -19,6 +21,7 @@ from driftsplit.segments.rules import Segment
 from driftsplit.segments.search import LEAST_ROWS, Clue, Rule, Search
 
 _MOST_SEGMENTS = 3
+_MOST_COLUMNS = 300
 # Fewer labels than this could not mark off a segment.
 _LEAST_LABELS = 100
 # So many of the most important columns, and of those that moved most, are screened for damage. The
@@ -58,7 +61,8 @@ class Locator:
         self.n_batch = len(batch)
         self.is_new = np.arange(len(self.rows)) < len(batch)
         self.has_label = ~np.isnan(self.rows.truth)
-        self.grid = Grid.of(schema, label_free.encoder, self.rows.cells, self.columns.watched)
+        searched = np.argsort(-self.columns.survey.importance, kind="stable")[:_MOST_COLUMNS]
+        self.grid = Grid.of(schema, label_free.encoder, self.rows.cells, np.sort(searched))
         self.search = Search(self.grid)
         self.label_clues = [] if self.source == NO_LABELS else self._label_clues(batch, known)
         self.column_clues = self._column_clues()
@@ -83,7 +87,7 @@ class Locator:
 
     def _column_clues(self) -> dict[int, Clue]:
         """By the column's place in the grid."""
-        survey, watched, cells = self.columns.survey, self.columns.watched, self.rows.cells
+        survey, watched, cells = self.columns.survey, self.grid.columns, self.rows.cells
         inputs, sources = survey.embedding(cells), survey.embedding.sources
         is_watched = np.isin(sources, watched)
         inputs, sources = inputs[:, is_watched], sources[is_watched]
@@ -109,20 +113,37 @@ class Locator:
         return np.array(moves)
 
     def segments(self) -> list[Segment]:
-        """Worst first. Each is searched for among the rows that the earlier ones leave."""
-        found: list[Segment] = []
-        left = np.ones(len(self.rows), dtype=bool)
+        """Worst first. Where a segment has too few labels to show damage, beliefs speak for it."""
+        found = self._rules()
+        if not found and self.source == SOME_LABELS:
+            self.source, labelled = NO_LABELS, self.has_label & self.is_new
+            found = [one for one in self._rules() if labelled[one[1]].sum() < _LEAST_LABELS]
+        segments = [self._segment(*one) for one in found]
+        return sorted((one for one in segments if one.loss > 0), key=lambda one: -one.loss)
+
+    def damaged_beliefs(self) -> list[tuple[np.ndarray, Outcomes]]:
+        """The batch's rows in each harmed segment, with what is believed of them there."""
+        found = []
+        for _, holds, _ in reversed(self._rules()):
+            old, new = self._sides(holds)
+            accounts = self._beliefs_for(old).read(self.rows.take(new))
+            found.append((new[: self.n_batch], accounts.blended()))
+        return found
+
+    def _rules(self) -> list[tuple[Rule, np.ndarray, int | None]]:
+        """Each with its rows and any broken column. Later ones search the rows that are left."""
+        found, left = [], np.ones(len(self.rows), dtype=bool)
         for _ in range(_MOST_SEGMENTS):
             rule, damaged = self._best_rule(left)
             if rule is None:
                 break
             holds = rule.holds(self.grid)
             if self._is_worse(holds & left):
-                found.append(self._segment(rule, holds, damaged))
+                found.append((rule, holds, damaged))
             left &= ~holds
             if np.count_nonzero(left & self.is_new) < LEAST_ROWS:
                 break
-        return sorted((one for one in found if one.loss > 0), key=lambda one: -one.loss)
+        return found
 
     def _best_rule(self, rows: np.ndarray) -> tuple[Rule | None, int | None]:
         """The rule, and the place of the column that is broken within it."""
@@ -157,24 +178,32 @@ class Locator:
         is_plain = self.source == NO_LABELS or loss >= _PLAIN_FALL * error
         return bool(is_plain and loss >= self.judge.min_effect * self.judge.units[0])
 
+    def _sides(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The reference's and the batch's. Rows that are new in kind meet the whole reference."""
+        old = rows & ~self.is_new
+        return old if np.count_nonzero(old) >= LEAST_ROWS else ~self.is_new, rows & self.is_new
+
     def _loss(self, rows: np.ndarray) -> tuple[float, float]:
         """The fall of the score in some rows, and its standard error."""
-        old, new = rows & ~self.is_new, rows & self.is_new
-        if np.count_nonzero(old) < LEAST_ROWS:
-            old = ~self.is_new
+        old, new = self._sides(rows)
         before, old_variance = _score(self.metric, self.rows.take(old))
         if self.source == NO_LABELS:
-            after, new_variance = self._believed(self.rows.take(old), self.rows.take(new))
+            after, new_variance = self._believed(old, self.rows.take(new))
+        elif not (new & self.has_label).any():
+            after, new_variance = np.nan, np.nan
         else:
             after, new_variance = _score(self.metric, self.rows.take(new & self.has_label))
         design = self.judge.references[0].design_effect
         return before - after, float(np.sqrt(design * old_variance + new_variance))
 
-    def _believed(self, old: ScoredRows, new: ScoredRows) -> tuple[float, float]:
-        """The score, with the accounts weighed against the reference's rows of the same segment."""
-        beliefs = self.label_free
-        if len(old) >= _LEAST_KNOWN_ROWS:
-            beliefs = beliefs.within(old.cells)
+    def _beliefs_for(self, old: np.ndarray) -> LabelFree:
+        """Those that weigh the accounts against the reference's rows of the same segment."""
+        if np.count_nonzero(old) < _LEAST_KNOWN_ROWS:
+            return self.label_free
+        return self.label_free.within(self.rows.cells[old])
+
+    def _believed(self, old: np.ndarray, new: ScoredRows) -> tuple[float, float]:
+        beliefs = self._beliefs_for(old)
         reference = self.judge.references[0]
         found = beliefs.estimate(0, self.metric, reference, new, beliefs.read(new), len(new))
         return found.value, ((found.high - found.low) / 2 / NORMAL_END) ** 2
@@ -190,10 +219,13 @@ class Locator:
             interval=(float(loss - NORMAL_END * error), float(loss + NORMAL_END * error)),
             source=self.source,
             metric=self.metric.name,
-            damaged=None if damaged is None else schema.tested_names[self.grid.columns[damaged]],
+            damaged=None
+            if damaged is None
+            else owner(schema.tested_names[self.grid.columns[damaged]]),
             conditions=conditions,
             _schema=replace(
                 schema,
+                vectors=[],
                 numeric=[column for column in schema.numeric if column.name in named],
                 categorical=[column for column in schema.categorical if column.name in named],
             ),

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
+from driftsplit._tables.vectors import Part
 from driftsplit.segments.grid import Grid
 
 MOST_CONDITIONS = 3
@@ -79,6 +80,11 @@ class Search:
         self.first = firsts.astype(int) + self.starts[self.column]
         self.stop = stops.astype(int) + self.starts[self.column]
         self.cost = costs + np.log(len(runs))
+        # A condition on one entry of a vector would tell a reader nothing.
+        names = grid.schema.tested_names
+        self.is_readable = np.array([not isinstance(names[j], Part) for j in grid.columns])[
+            self.column
+        ]
 
     def best(
         self, clue: Clue, rows: np.ndarray, banned: int = -1, depth: int = MOST_CONDITIONS
@@ -113,7 +119,7 @@ class Search:
         n_batch = running[:, 0].sum(axis=1)
         n_batch = n_batch[self.stop] - n_batch[self.first]
         is_fit = (n_batch >= LEAST_ROWS) & (n_batch < np.sum(clue.kinds[kept] < clue.n_kinds))
-        tried = np.flatnonzero(is_fit & (self.column != banned))
+        tried = np.flatnonzero(is_fit & self.is_readable & (self.column != banned))
         net = clue.nats(running[self.stop[tried]] - running[self.first[tried]]) - self.cost[tried]
         net -= sum(cost for _, _, cost in rule.steps)
         ranked = np.argsort(-net, kind="stable")
