@@ -97,9 +97,23 @@ class Forest:
         depth = max(tree.max_depth for tree in trees)
         return cls(roots, feature.clip(min=0), single, children.ravel(), value, depth)
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        """The trees' mean output, of shape (n_rows, n_outputs)."""
-        total = np.zeros((len(X), self.value.shape[1]), np.float32)
+    @classmethod
+    def join(cls, forests: list[Forest], inputs: list[np.ndarray]) -> Forest:
+        """Forests that read these columns of one table, to be walked at once. It has no values."""
+        firsts = np.cumsum([0, *(len(one.feature) for one in forests)])
+        placed = list(zip(forests, firsts, inputs, strict=False))
+        return cls(
+            np.concatenate([one.roots + first for one, first, _ in placed]),
+            np.concatenate([columns[one.feature] for one, _, columns in placed]),
+            np.concatenate([one.threshold for one in forests]),
+            np.concatenate([one.children + first for one, first, _ in placed]),
+            np.empty((0, 0), np.float32),
+            max(one.depth for one in forests),
+        )
+
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        """Where each row ends in each tree, of shape (n_trees, n_rows)."""
+        leaves = np.empty((len(self.roots), len(X)), np.intp)
         # No index is out of range, and this mode is the quickest.
         take = partial(np.ndarray.take, mode="wrap")
         step = max(1, _WALKERS // len(self.roots))
@@ -114,8 +128,19 @@ class Forest:
                 node += node
                 node += goes_right
                 node = take(self.children, node)
-            total[first : first + step] = self.value.take(node, axis=0).mean(axis=0)
-        return total
+            leaves[:, first : first + step] = node
+        return leaves
+
+    def mean_value(self, leaves: np.ndarray) -> np.ndarray:
+        """The trees' mean output at these leaves, of shape (n_rows, n_outputs)."""
+        total = self.value.take(leaves[0], axis=0)
+        for own in leaves[1:]:
+            total += self.value.take(own, axis=0)
+        return total / np.float32(len(leaves))
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """The trees' mean output, of shape (n_rows, n_outputs)."""
+        return self.mean_value(self.leaves(X))
 
 
 @dataclass

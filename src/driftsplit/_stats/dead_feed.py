@@ -8,6 +8,7 @@ from driftsplit._models.encoding import RowEncoder, Scale
 from driftsplit.summary import every_nth
 
 _ROWS = 200
+_WIDE = 200
 # A feed is dead if this share of the columns that used to vary is broken.
 _DEAD_SHARE = 0.9
 # All numbers in another unit are a dead feed too, if they are this many and half of the table.
@@ -35,8 +36,20 @@ def broken_numbers(scale: Scale, standard: np.ndarray) -> np.ndarray:
     return is_stuck | is_far | is_rescaled
 
 
+def _is_plainly_alive(encoder: RowEncoder, cells: np.ndarray) -> bool:
+    """In a wide table, a part of the columns is enough to show that not nearly all are broken."""
+    if encoder.n_numeric < _WIDE:
+        return False
+    some, scale = slice(encoder.n_numeric // 5), encoder.scale
+    part = Scale(scale.centre[some], scale.deviation[some], scale.low[some], scale.high[some])
+    is_sound = ~broken_numbers(part, cells[every_nth(len(cells), _ROWS), some])
+    return bool(np.sum(is_sound & (part.high > part.low)) > (1 - _DEAD_SHARE) * encoder.width)
+
+
 def dead_columns(encoder: RowEncoder, cells: np.ndarray, design_effect: float) -> np.ndarray:
     """If the whole feed is dead, the positions of its broken columns. Otherwise none."""
+    if _is_plainly_alive(encoder, cells):
+        return np.empty(0, dtype=int)
     n_independent = min(len(cells) / design_effect, _ROWS)
     cells = cells[every_nth(len(cells), _ROWS)]
     scale, n_numeric = encoder.scale, encoder.n_numeric

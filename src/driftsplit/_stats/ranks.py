@@ -35,7 +35,7 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
         above = (positions + 1) / m - reference.searchsorted(values, "right") / n
         return above, reference.searchsorted(values, "left") / n - positions / m
 
-    if m < 1000:
+    if m < 2500:
         return float(max(side.max() for side in gaps(np.arange(m))))
     # Within `step` rows of a coarse point, a gap exceeds that point's by under step / m.
     # So only the neighbourhoods of the nearly largest coarse gaps need a closer look.

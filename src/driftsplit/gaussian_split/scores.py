@@ -42,10 +42,23 @@ class Fold:
     embedding: Embedding
     learners: list[Learner]
 
+    def __post_init__(self) -> None:
+        found = [(one.model, one.inputs) for one in self.learners if isinstance(one.model, Forest)]
+        self._all_trees = Forest.join([model for model, _ in found], [own for _, own in found])
+
     def probabilities(self, cells: np.ndarray) -> np.ndarray:
         """Of shape (n_scores, n_rows, n_classes)."""
-        inputs = self.embedding(cells)
-        return np.array([one.model.predict(inputs[:, one.inputs]) for one in self.learners])
+        inputs, found = self.embedding(cells), []
+        leaves, n_nodes = self._all_trees.leaves(inputs), 0
+        for learner in self.learners:
+            model = learner.model
+            if isinstance(model, Forest):
+                own, leaves = leaves[: len(model.roots)], leaves[len(model.roots) :]
+                found.append(model.mean_value(own - n_nodes))
+                n_nodes += len(model.feature)
+            else:
+                found.append(model.predict(inputs[:, learner.inputs]))
+        return np.array(found)
 
 
 @dataclass
