@@ -1,17 +1,22 @@
 """What monitoring adds to a program, how time grows, and tables far larger than memory."""
 
+import copy
+import pickle
 import re
 import resource
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from joblib.externals.loky import ProcessPoolExecutor
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from threadpoolctl import threadpool_limits
@@ -126,8 +131,73 @@ def huge(options):
     show(found, "{:.2f}")
 
 
+def demanding_fit(kind, name):
+    """Runs in a process of its own. The peak includes Python, the libraries and the table."""
+    rng = np.random.default_rng(0)
+    if kind == "200 classes":
+        y = rng.integers(200, size=20_000)
+        X = rng.normal(size=(200, 20))[y] + rng.normal(size=(len(y), 20))
+    elif kind == "500 categorical columns":
+        y = rng.integers(2, size=10_000)
+        codes = (rng.integers(12, size=len(y)) + y * (j < 10) for j in range(500))
+        X = pd.DataFrame(dict(enumerate(map(pd.Categorical, codes))))
+    else:
+        X, y = rows(2000, 5000, 0)
+    build(name).fit(X, y)
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1000
+
+
+def memory(options):
+    found = {}
+    for kind in ("200 classes", "500 categorical columns", "5,000 numeric columns"):
+        for name in ("GaussianSplit", "Performance", "Tabular"):
+            with ProcessPoolExecutor(1, env={"OMP_NUM_THREADS": "1"}) as process:
+                found.setdefault(kind, {})[name] = process.submit(
+                    demanding_fit, kind, name
+                ).result()
+    show(found, "{:.0f}")
+    detector, sizes = build("Performance").fit(*rows(2000, 10, 0)), {}
+    for n_done in range(1, 1001):
+        detector.update(*rows(100, 10, n_done))
+        if n_done in (100, 1000):
+            sizes[f"{n_done:,} updates"] = {"MB": len(pickle.dumps(detector)) / 1e6}
+    show(sizes, "{:.2f}")
+
+
+def later_jobs(n_rows):
+    """Seconds for what follows a fit, on a reference and a batch of this many rows."""
+    (X, y), (batch, labels) = rows(n_rows, 20, 0), rows(n_rows, 20, 1)
+    X[:, -1], batch[:, -1] = np.arange(n_rows) % 5, np.arange(n_rows) % 5
+    old, new = (LogisticRegression().fit(*rows(n, 20, 2)) for n in (100, 2000))
+    detector, segmented = build("Performance", estimator=new).fit(X, y), ds.SegmentedDetector(by=19)
+    vectors = [pd.DataFrame({"vector": list(np.tile(one, 5))}) for one in (X, batch)]
+    both = np.vstack([X, batch]), np.append(y, labels)
+    pool = ds.AdaptiveClassifier(LogisticRegression())
+    jobs = {
+        "update": lambda: copy.copy(detector).update(batch, labels),
+        "audit": lambda: detector.audit(batch),
+        "locate": lambda: detector.locate(batch, labels),
+        "expected_loss": lambda: detector.expected_loss(batch),
+        "compare": lambda: ds.compare(old, new, batch),
+        "segments": lambda: segmented.fit(X).detect(batch),
+        "vectors": lambda: build("Tabular").fit(vectors[0]).detect(vectors[1]),
+        "AdaptiveClassifier": lambda: pool.fit(X, y).partial_fit(batch, labels),
+        "scan with labels": lambda: ds.scan(detector, *both, window=1000, progress=False),
+    }
+    return pd.Series({name: seconds(job, 0.2)[0] for name, job in jobs.items()})
+
+
+def tenfold(options):
+    usual = later_jobs(5000)
+    show(
+        pd.DataFrame({"Seconds": usual, "At ten times the rows": later_jobs(50_000) / usual}),
+        "{:.2f}",
+    )
+
+
 def main():
-    parts = {part.__name__: part for part in (huge, imports, monitor, growth)}
+    parts = {part.__name__: part for part in (huge, imports, monitor, growth, memory, tenfold)}
     parser = arguments(__doc__, detectors=DETECTORS)
     parser.add_argument("--parts", nargs="+", default=[*parts], choices=[*parts])
     parser.add_argument("--rows", type=int, default=100_000_000)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import driftsplit as ds
 from benchmarks.common import arguments, build, show, spread, table_model
@@ -86,13 +87,18 @@ def report(folder, name, reports):
     labels = y.where(np.arange(len(y)) < 0.85 * len(y))
     history = ds.scan(detectors, X[6000:], labels[6000:], reference=8000, **options)
     history.to_html(reports / f"{name}.html")
+    figure = Figure(figsize=(9, 5.8), layout="constrained")
+    above, below = figure.subplots(2, height_ratios=[3, 2])
+    ds.TimelineDisplay.from_history(history, ax=above)
+    ds.HeatmapDisplay.from_history(history, top=8, ax=below)
+    figure.savefig(reports / f"{name}.png", dpi=100)
     return history
 
 
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--reports", type=Path, help="only write four reports, into this folder")
+    parser.add_argument("--reports", type=Path, help="only write four reports and pictures there")
     options = parser.parse_args()
     if options.reports:
         for name in REPORTED:

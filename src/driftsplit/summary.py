@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from heapq import nsmallest
 from typing import Any
 
 import numpy as np
+
+from driftsplit._typing import Addable
 
 # Per column. Rarer unseen levels are still counted, as one group without a name.
 _UNSEEN_LEVELS_KEPT = 1000
@@ -76,10 +79,10 @@ class Summary:
 NO_ROWS = Summary(None, 0)
 
 
-def _add(left: Any, right: Any) -> object:
-    if isinstance(left, tuple):
+def _add(left: Addable | tuple[Addable, ...], right: Addable | tuple[Addable, ...]) -> object:
+    if isinstance(left, tuple) and isinstance(right, tuple):
         return tuple(_add(a, b) for a, b in zip(left, right, strict=True))
-    return left + right
+    return operator.add(left, right)
 
 
 def sample_positions(n_rows: int, cap: int, seed: int) -> np.ndarray:

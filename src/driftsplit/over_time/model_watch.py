@@ -97,7 +97,7 @@ class ModelWatch(Watch):
         if lost is None or estimator is None or estimator.label_free.known is None:
             return None
         return lost[0], self.scorer._locator(
-            self.scorer._scored(lost[1].value.detailed.rows)
+            self.scorer._keeper.scored(lost[1].value.detailed.rows)
         ).segments()
 
     def _pieces(self, plan: Plan, arrivals: Arrivals) -> dict[int, dict[int, Summary]]:
@@ -137,7 +137,7 @@ class ModelWatch(Watch):
         whole, scorer = self.latest_scored, self.scorer
         rows = expectation = estimate = None
         if whole.n_rows >= self.detector.min_batch_size and scorer.estimator_ is not None:
-            rows = scorer._scored(whole.value.detailed.rows)
+            rows = scorer._keeper.scored(whole.value.detailed.rows)
             unlabelled = replace(rows, truth=np.full(len(rows), np.nan))
             expectation = scorer._scorecard.expect(unlabelled, whole.n_rows)
             with suppress(NoVerdictError):
@@ -147,7 +147,7 @@ class ModelWatch(Watch):
         if arrivals.n_labels is None:
             for arrival, piece in pieces.items():
                 is_whole = piece.value.labelled.n_seen == whole.n_rows
-                labelled = scorer._scored(piece.value.labelled.rows)
+                labelled = scorer._keeper.scored(piece.value.labelled.rows)
                 lesson = _Lesson(key, labelled, is_whole, expectation if is_whole else None)
                 due[max(arrival, key + 1)].append(lesson)
             if _has_labels(known):
@@ -212,7 +212,7 @@ class ModelWatch(Watch):
                 findings.append(finding)
                 continue
             if before is None or before.known.source != ALL_LABELS:
-                labelled = self.scorer._scored(summary.value.labelled.rows)
+                labelled = self.scorer._keeper.scored(summary.value.labelled.rows)
                 self._learn(_Lesson(cut.key, labelled, truth.source == ALL_LABELS))
             estimate = None if before is None else before.estimate
             score_psi = _score_psi(self.scorer, summary)
@@ -259,7 +259,7 @@ def _score_column(outputs: Outputs) -> np.ndarray:
 
 def _score_psi(scorer: PerformanceDetector, summary: Summary) -> float:
     old = _score_column(scorer.baseline_.rows.outputs)
-    new = _score_column(scorer._scored(summary.value.answered.rows).outputs)
+    new = _score_column(scorer._keeper.scored(summary.value.answered.rows).outputs)
     edges = bin_edges(old)
     counts = bin_counts(edges, old), bin_counts(edges, new)
     tables = LevelTables.of(["score"], *counts, Summary(None, len(new)), np.ones(1), 1)

@@ -27,6 +27,12 @@ from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
 from driftsplit.gaussian_split.scores import ScoresSource, mean_answers
 from driftsplit.performance.audit import Audit
 from driftsplit.performance.estimator import ScoreEstimator
+from driftsplit.performance.keeping import (
+    LEAST_ROWS_ANSWERED,
+    ROWS_DETAILED,
+    RowKeeper,
+    answered_rows,
+)
 from driftsplit.performance.label_free import LabelFree
 from driftsplit.performance.memory import MOST_ROWS, Memory
 from driftsplit.performance.request import LEAST_LABELS, row_names
@@ -43,13 +49,11 @@ from driftsplit.performance.verdict import Baseline, Judge
 from driftsplit.result import DriftResult
 from driftsplit.segments.locate import Locator
 from driftsplit.segments.rules import Segment
-from driftsplit.summary import NO_ROWS, RowSample, Summary, named_rows, sample_positions
+from driftsplit.summary import NO_ROWS, Summary, sample_positions
 
-# The scores that are kept of a reference, and of a batch: rows times classes.
-_REFERENCE_ANSWERS, _BATCH_ANSWERS = 400_000, 2_000_000
-_LEAST_ROWS_ANSWERED = 20_000
+# The scores that are kept of a reference: rows times classes.
+_REFERENCE_ANSWERS = 400_000
 _ROWS_BELIEVED = 20_000
-_ROWS_DETAILED = 5000
 # Whole rows of a wide reference are kept only up to this many cells.
 _CELLS_KEPT, _LEAST_ROWS_KEPT = 4_000_000, 1000
 # This allows for neighbours that are alike. More would excuse a model's bad months as ordinary.
@@ -184,17 +188,13 @@ class PerformanceDetector(ModelDetector):
             if is_absent.any() and is_absent.sum() + len(classes) == len(known):
                 self.target_ = Target(known)
 
-    def _answered_rows(self, n_answers: int) -> int:
-        n_scores = 2 if self.target_.classes is None else len(self.target_.classes)
-        return max(n_answers // n_scores, _LEAST_ROWS_ANSWERED)
-
     def _fit(self, reference: Batch) -> None:
         target = self.target_
         if self.estimator is None:
             batch, _ = self._fit_model(reference, with_scores=True)
             outputs = self.stand_in_.answer(self.encoder_.cells(batch))  # type: ignore[union-attr]
         else:
-            batch, outputs = self._fit_source(reference, self._answered_rows(_REFERENCE_ANSWERS))
+            batch, outputs = self._fit_source(reference, answered_rows(target, _REFERENCE_ANSWERS))
         rows = ScoredRows(outputs, target.truth(batch.y), batch.weight, np.empty((len(batch), 0)))
         self._measure_reference(batch, rows)
         tame = np.flatnonzero(~target.is_wild(rows.truth))[:_ROWS_BELIEVED]
@@ -233,7 +233,7 @@ class PerformanceDetector(ModelDetector):
 
     def _keep_marginals(self, batch: Batch, importance: np.ndarray | None) -> None:
         self.marginals_ = Marginals.learn(
-            self.encoder_.cells(batch, slice(min(_ROWS_DETAILED, self._rows_kept))), importance
+            self.encoder_.cells(batch, slice(min(ROWS_DETAILED, self._rows_kept))), importance
         )
 
     def _share_fit(
@@ -270,7 +270,7 @@ class PerformanceDetector(ModelDetector):
             baseline.metrics, baseline.references, self.alpha, self.min_effect, self._subject
         )
         return Scorecard(
-            baseline, self.estimator_, judge, self._scored, self._batch_effect, self.seed_
+            baseline, self.estimator_, judge, self._keeper.scored, self._batch_effect, self.seed_
         )
 
     def _batch_effect(self, design_effect: float, n_rows: int) -> float:
@@ -337,52 +337,12 @@ class PerformanceDetector(ModelDetector):
         parts = partition(X, y=y, sample_weight=sample_weight)
         return parts.summarise(self._summarise_rows).get(None, NO_ROWS)
 
-    def _records(self, batch: Batch, truth: np.ndarray) -> dict[str, np.ndarray]:
-        """Each row's truth, weight and answers. Our stand-in answers later, for all chunks."""
-        weight = np.ones(len(batch)) if batch.weight is None else batch.weight
-        if self.source_ is not None:
-            return {"truth": truth, "weight": weight, **self.source_.outputs(batch).fields()}
-        inputs = self.stand_in_.encoder.cells(batch)  # type: ignore[union-attr]
-        return {"truth": truth, "weight": weight, "inputs": inputs}
-
-    def _scored(self, records: np.ndarray) -> ScoredRows:
-        if self.stand_in_ is None:
-            return ScoredRows.of(records)
-        return ScoredRows.of(records, self.stand_in_.answer(records["inputs"]))
-
-    def _truth_so_far(self, batch: Batch) -> np.ndarray:
-        if batch.y is None:
-            return np.full(len(batch), np.nan)
-        return self.target_.truth(batch.y, allow_gaps=True)
-
-    def _detailed(self, batch: Batch, truth: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        chosen = batch if len(rows) == len(batch) else batch.take(rows)
-        return named_rows(cells=self.encoder_.cells(chosen), **self._records(chosen, truth[rows]))
+    @property
+    def _keeper(self) -> RowKeeper:
+        return RowKeeper(self.source_, self.stand_in_, self.encoder_, self.target_, self.seed_)
 
     def _summarise(self, batch: Batch) -> KeptRows:
-        truth, n_rows, seed = self._truth_so_far(batch), len(batch), self.seed_
-        cap = _LEAST_ROWS_ANSWERED if self.source_ is None else self._answered_rows(_BATCH_ANSWERS)
-        answered = sample_positions(n_rows, cap, seed)
-        records = self._records(batch.sample(cap, seed), truth[answered])
-
-        def in_detail(places: np.ndarray) -> np.ndarray:
-            chosen = {name: part[places] for name, part in records.items()}
-            return named_rows(cells=self.encoder_.cells(batch, answered[places]), **chosen)
-
-        detailed = in_detail(sample_positions(len(answered), _ROWS_DETAILED, seed))
-        known = np.flatnonzero(~np.isnan(truth))
-        some_known = known[sample_positions(len(known), _ROWS_DETAILED, seed)]
-        if len(known) == n_rows:
-            labelled = detailed
-        elif n_rows <= cap or not known.size:
-            labelled = in_detail(some_known)
-        else:
-            labelled = self._detailed(batch, truth, some_known)
-        return KeptRows(
-            RowSample(named_rows(**records), n_rows, cap, seed),
-            RowSample(detailed, n_rows, _ROWS_DETAILED, seed),
-            RowSample(labelled, len(known), _ROWS_DETAILED, seed),
-        )
+        return self._keeper.keep(batch)
 
     def _cells(self, summary: Summary) -> np.ndarray:
         return summary.value.detailed.rows["cells"]
@@ -399,9 +359,6 @@ class PerformanceDetector(ModelDetector):
     def _with_dead_feed(self, result: DriftResult, dead: np.ndarray) -> DriftResult:
         result = cast("PerformanceResult", super()._with_dead_feed(result, dead))
         return replace(result, out_of_range=not result.n_labels)
-
-    def _in_detail(self, batch: Batch) -> ScoredRows:
-        return self._scored(self._detailed(batch, self._truth_so_far(batch), np.arange(len(batch))))
 
     def _read(self, rows: Rows) -> Batch:
         table = Table.of(rows.X, one_column=self.n_features_in_ == 1)
@@ -437,7 +394,7 @@ class PerformanceDetector(ModelDetector):
         if not len(rows):
             return self
         batch = self._read(rows.take(sample_positions(len(rows), MOST_ROWS, self.seed_)))
-        self.estimator_ = scorecard.taught(self._in_detail(batch))
+        self.estimator_ = scorecard.taught(self._keeper.in_detail(batch))
         return self
 
     def audit(
@@ -461,13 +418,13 @@ class PerformanceDetector(ModelDetector):
         """
         self._check_ready()
         check_scalar(n_labels, "n_labels", Integral, min_val=LEAST_LABELS)
-        scorecard, cap = self._scorecard, max(_LEAST_ROWS_ANSWERED, 4 * n_labels)
+        scorecard, cap = self._scorecard, max(LEAST_ROWS_ANSWERED, 4 * n_labels)
         found = partition(X, sample_weight=sample_weight).numbered().sample(cap, self.seed_)
         n_rows = round(len(found) / found.share)
         self._check_size("batch", n_rows, self.min_batch_size)
         found = found.take(sample_positions(len(found), cap, self.seed_))
         batch = self._read(found)
-        rows = self._in_detail(batch)
+        rows = self._keeper.in_detail(batch)
         expectation = scorecard.expect(rows, n_rows)
         features = self._moved_columns(rows.cells, True)
         summary = replace(self._outline(Table.of(found.X, one_column=True), batch), n_rows=n_rows)
@@ -504,7 +461,7 @@ class PerformanceDetector(ModelDetector):
         found = parts.sample(_ROWS_BELIEVED, self.seed_)
         self._check_size("batch", len(found), self.min_batch_size)
         found = found.take(sample_positions(len(found), _ROWS_BELIEVED, self.seed_))
-        return self._locator(self._in_detail(self._read(found))).segments()
+        return self._locator(self._keeper.in_detail(self._read(found))).segments()
 
     def _locator(self, rows: ScoredRows) -> Locator:
         scorecard = self._scorecard
@@ -541,6 +498,6 @@ class PerformanceDetector(ModelDetector):
             for places in np.array_split(
                 np.arange(len(part)), math.ceil(len(part) / _ROWS_BELIEVED)
             ):
-                rows = self._in_detail(self._read(part.take(places)))
+                rows = self._keeper.in_detail(self._read(part.take(places)))
                 found.append(self._row_losses(rows))
         return np.concatenate(found)
