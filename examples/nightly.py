@@ -15,8 +15,12 @@ LIGHTGBM = ["collections.OrderedDict", "lightgbm.basic.Booster", "lightgbm.sklea
 
 model_path, batch_path = sys.argv[1:]
 saved, batch = driftsplit.load(model_path, trusted=LIGHTGBM), pd.read_csv(batch_path)
-batch = batch.astype(dict.fromkeys(batch.select_dtypes(exclude=["number", "bool"]), "category"))
 result = saved["detector"].detect(batch)
-predicted = pd.Series(saved["model"].predict(batch)).value_counts().to_dict()
+
+# Unlike the detector, the model needs the very columns and types that it was trained on.
+rows = batch[list(saved["detector"].feature_names_in_)].copy()
+for name, levels in saved["levels"].items():
+    rows[name] = pd.Categorical(rows[name].where(rows[name].isin(levels)), levels)
+predicted = pd.Series(saved["model"].predict(rows)).value_counts().to_dict()
 print(json.dumps({**result.to_dict(), "predicted": predicted}))
 sys.exit(3 if result.drift else 0)

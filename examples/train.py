@@ -32,4 +32,6 @@ else:
 model.fit(X_train, y_train)
 
 detector = driftsplit.GaussianSplitDetector(estimator=model, random_state=0)
-driftsplit.save({"model": model, "detector": detector.fit(X_reference, y_reference)}, model_path)
+detector.fit(X_reference, y_reference)
+levels_of = {name: X[name].cat.categories.tolist() for name in X.select_dtypes("category")}
+driftsplit.save({"model": model, "detector": detector, "levels": levels_of}, model_path)

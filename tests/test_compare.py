@@ -68,10 +68,14 @@ def test_a_model_against_a_log_with_text_labels_saved_and_asked_for_more(contain
 
 def test_chances_take_their_classes_from_the_labels():
     comparison = ds.compare(OLD, NEW, CHANCES, random_state=0)
-    assert comparison.judge(np.array(["no", "yes"])[Y[comparison.rows]]) == judged(50)
+    result = comparison.judge(np.array(["no", "yes"])[Y[comparison.rows]])
+    assert result.gains == judged(50).gains
+    assert "read as those of 'yes'" in repr(result)
     named = (ds.LoggedPredictions(proba={"busy": column}) for column in CHANCES)
     comparison = ds.compare(*named, CHANCES, random_state=0)
-    assert comparison.judge(np.array(["quiet", "busy"])[Y[comparison.rows]]) == judged(50)
+    assert (
+        comparison.judge(np.array(["quiet", "busy"])[Y[comparison.rows]]).gains == judged(50).gains
+    )
     with pytest.raises(ValueError, match="looks like that of 'busy'"):
         ds.PerformanceDetector(estimator=NEW).fit(CHANCES, np.array(["quiet", "busy"])[Y])
 

@@ -81,10 +81,11 @@ def test_the_nightly_check_of_a_lightgbm_model(run):
     (X, y), batch = customers(2000, seed=0), customers(500, seed=1)[0]
     X.assign(target=y).to_csv("labelled.csv", index=False)
     run("train.py", "labelled.csv", "model.skops", "lightgbm")
-    inject_drift(batch, columns=["income"], size=1.5).to_csv("batch.csv", index=False)
+    batch = inject_drift(batch, columns=["income"], size=1.5).assign(region=None, target=0)
+    batch.iloc[:, ::-1].to_csv("batch.csv", index=False)
     status, output = run("nightly.py", "model.skops", "batch.csv")
-    assert (status, json.loads(output)["drifted_features"]) == (3, ["income"])
-    assert sum(json.loads(output)["predicted"].values()) == 500
+    assert (status, json.loads(output)["drifted_features"][0]) == (3, "income")
+    assert json.loads(output)["predicted"]["1"] > 300
 
 
 def test_serving(run):

@@ -1,5 +1,6 @@
 """Columns that hold a vector in each cell."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -28,6 +29,9 @@ FORMS = {
     "arrow": lambda frame: pa.Table.from_pandas(frame, FIXED),
     "arrow-backed": lambda frame: pa.Table.from_pandas(frame, FIXED).to_pandas(
         types_mapper=pd.ArrowDtype
+    ),
+    "text, with empty lists for gaps": lambda frame: frame.assign(
+        text=["[]" if v is None else str(v.tolist()) for v in frame["text"]]
     ),
     "polars list": pl.from_pandas,
     "polars array": lambda frame: pl.from_arrow(pa.Table.from_pandas(frame, FIXED)),
@@ -66,7 +70,14 @@ def test_in_a_scan_and_its_report():
     history = ds.scan(ds.TabularDetector(), frame, window=300, reference=1000)
     assert [window.drifted_features for window in history] == [[], ["text"]]
     assert set(history[0].psi) == {"age", "text"}
+    assert not history[1].faults
     assert "text[" not in history.to_html()
+
+
+def test_vectors_that_dask_has_turned_into_text():
+    detector = ds.TabularDetector().fit(dd.from_pandas(X, npartitions=2))
+    assert not detector.detect(rows(600, 1)[0]).drift
+    assert detector.detect(dd.from_pandas(rows(600, 1, 0.1)[0], 2)).drifted_features == ["text"]
 
 
 def test_other_nested_values():
@@ -77,4 +88,6 @@ def test_other_nested_values():
         ValueError, match="vectors of 48 numbers in the reference, but here vectors of 2"
     ):
         detector.detect(ragged.assign(text=[[1.0, 2.0]] * 1000))
+    with pytest.raises(ValueError, match="row 0 holds 'lost'"):
+        detector.detect(ragged.assign(text="lost"))
     assert detector.detect(ragged.assign(text=None)).drifted_features == ["text"]

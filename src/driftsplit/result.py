@@ -18,6 +18,7 @@ from driftsplit._typing import Backend, FilePath
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 _COLUMNS_SHOWN = 10
+_LONGEST_LEVEL = 60
 #: The colours of a verdict.
 RED, AMBER, GREEN = "#c4372d", "#a15c00", "#2c7a4b"
 
@@ -221,7 +222,10 @@ class DriftResult:
                 f"{name} ({self.features[name].effect:.2g})" for name in self.drifted_features
             ],
             "No more than usual": self.changed_features[len(self.drifted_features) :],
-            "New levels": [f"{name} {[*new][:3]}" for name, new in self.unseen_levels.items()],
+            "New levels": [
+                f"{name} {[level[:_LONGEST_LEVEL] for level in [*new][:3]]}"
+                for name, new in self.unseen_levels.items()
+            ],
         }
         lines += [f"{title}: {abridge(items)}" for title, items in listings.items() if items]
         return lines + untested_lines(self.skipped)

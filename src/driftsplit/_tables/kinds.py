@@ -10,6 +10,7 @@ from driftsplit._tables.batch import Batch, row_hashes
 from driftsplit._tables.levels import Levels
 from driftsplit._tables.table import STORED_NUMBERS, Table
 from driftsplit._tables.values import is_date, is_quantity
+from driftsplit._tables.vectors import is_written_vector
 from driftsplit.summary import sample_positions
 
 DATES = "dates"
@@ -39,6 +40,8 @@ def guess_kind(table: Table, name: Hashable, *, categorical: bool) -> Levels | s
     except (TypeError, NotImplementedError):
         return NESTED
     if distinct and not categorical:
+        if all(map(is_written_vector, distinct[:_ROWS_PROBED])):
+            return NESTED
         if all(is_date(value) for value in distinct):
             return DATES
         if storage == "other":

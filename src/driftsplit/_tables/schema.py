@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -89,8 +90,11 @@ class Schema:
         numeric = []
         for name in table.names:
             guess = left_out.get(name) or guess_kind(table, name, categorical=name in forced)
-            vectors = read_vectors(table, name) if guess == NESTED else None
-            if vectors is not None and vectors.size:
+            vectors = np.empty(0)
+            if guess == NESTED:
+                with suppress(ValueError):
+                    vectors = read_vectors(table, name)
+            if vectors.size:
                 schema.vectors.append(Vectors.learn(name, vectors, whole=whole_vectors))
             elif isinstance(guess, str):
                 schema.skipped[name] = guess
@@ -100,11 +104,22 @@ class Schema:
                 schema.categorical.append(guess)
         for name, values in zip(numeric, read_numbers(table, numeric).T, strict=True):
             schema.numeric.append(Numbers.learn(name, table.storage[name], values))
-        for column in schema.vectors:
-            none = np.empty(0)
-            parts = (Part(column.name, i) for i in range(column.n_parts))
-            schema.numeric += [Numbers(part, False, none, none) for part in parts]
-        return schema
+        return schema._with_vectors(schema.numeric, schema.vectors)
+
+    def _with_vectors(self, plain: list[Numbers], vectors: list[Vectors]) -> Schema:
+        parts = [Part(column.name, i) for column in vectors for i in range(column.n_parts)]
+        numeric = [*plain, *(Numbers(part, False, np.empty(0), np.empty(0)) for part in parts)]
+        return replace(self, numeric=numeric, vectors=vectors)
+
+    def with_vectors_in_brief(self, reference: Table) -> Schema:
+        """The same, with each vector read as a few parts rather than whole."""
+        source = self.align(reference)
+        vectors = [
+            Vectors.learn(one.name, read_vectors(reference, source[one.name]), whole=False)
+            for one in self.vectors
+        ]
+        plain = [column for column in self.numeric if not isinstance(column.name, Part)]
+        return self._with_vectors(plain, vectors)
 
     def without_ids(self, reference: Batch, kept: Collection[Hashable]) -> tuple[Schema, Batch]:
         """Skip the IDs, but for the `kept` ones, unless nothing else is left to test."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import randomized_svd
 
+from driftsplit._tables.factorize import is_missing
 from driftsplit._tables.table import Table
 from driftsplit.summary import every_nth
 
@@ -20,6 +22,8 @@ _FAR_SHARE = 0.02
 # Slabs of this many deviations along a random direction go to the two halves in turn.
 _SLAB = 0.125
 _ROWS_AT_ONCE = 2000
+# Shorter lists in text may well be levels.
+_WRITTEN = re.compile(r"\[\s*([-+.\deE]+[,\s]+){6,}[-+.\deE]+\s*\]")
 
 
 @dataclass(frozen=True)
@@ -38,22 +42,45 @@ def owner(name: Hashable) -> Hashable:
     return name.column if isinstance(name, Part) else name
 
 
-def read_vectors(table: Table, source: Hashable) -> np.ndarray | None:
-    """Of shape (n_rows, length), with NaN for a missing cell. None if they are no such vectors."""
+def is_written_vector(value: object) -> bool:
+    """Whether this is text such as "[0.1 0.2 ...]", which Dask and CSV files make of vectors."""
+    return isinstance(value, str) and _WRITTEN.fullmatch(value) is not None
+
+
+def read_vectors(table: Table, source: Hashable) -> np.ndarray:
+    """Of shape (n_rows, length), with NaN for a missing or empty cell.
+
+    Raises
+    ------
+    ValueError
+        If the cells are not numeric vectors of one length.
+    """
     cells = np.asarray(table.column(source))
+    if cells.ndim == 2 and cells.dtype.kind in "fiu":
+        return cells.astype(np.float32)
+    found = {row: _entries(cell, row) for row, cell in enumerate(cells)}
+    found = {row: entries for row, entries in found.items() if entries.size}
+    lengths = sorted({len(entries) for entries in found.values()})
+    if len(lengths) > 1:
+        raise ValueError(f"its vectors have from {lengths[0]} to {lengths[-1]} numbers")
+    vectors = np.full((len(cells), max(lengths, default=0)), np.nan, np.float32)
+    if found:
+        vectors[list(found)] = list(found.values())
+    return vectors
+
+
+def _entries(cell: object, row: int) -> np.ndarray:
+    if isinstance(cell, str) and cell.startswith("["):
+        cell = cell.strip("[]").replace(",", " ").split()
+    elif not isinstance(cell, np.ndarray | list | tuple) and is_missing(cell):
+        cell = []
     try:
-        if cells.ndim == 2:
-            return cells.astype(np.float32)
-        known = [i for i, cell in enumerate(cells) if isinstance(cell, np.ndarray | list | tuple)]
-        found = np.array([cells[i] for i in known]) if known else np.empty((0, 0))
-        if found.ndim != 2 or found.dtype.kind not in "fiuO":
-            return None
-        vectors = np.full((len(cells), found.shape[1]), np.nan, np.float32)
-        vectors[known] = found
-    except (TypeError, ValueError):  # Their lengths differ, or they hold no numbers.
-        return None
-    others = np.delete(cells, known).tolist()
-    return None if any(isinstance(cell, str | dict) for cell in others) else vectors
+        entries = np.asarray(cell, np.float32)
+    except (TypeError, ValueError):
+        entries = np.empty((), np.float32)
+    if entries.ndim != 1:
+        raise ValueError(f"row {row} holds {str(cell)[:40]!r}")
+    return entries
 
 
 @dataclass
@@ -117,15 +144,15 @@ class Vectors:
 
     def read(self, table: Table, source: Hashable) -> np.ndarray:
         """The parts, of shape (n_rows, n_parts)."""
-        vectors = read_vectors(table, source)
-        if vectors is not None and not vectors.shape[1]:
+        known = f"Column {source!r} holds vectors of {len(self.centre)} numbers in the reference"
+        try:
+            vectors = read_vectors(table, source)
+        except ValueError as error:
+            raise ValueError(f"{known}, but here {error}.") from None
+        if not vectors.shape[1]:
             return np.full((table.n_rows, self.n_parts), np.nan)
-        if vectors is None or vectors.shape[1] != len(self.centre):
-            found = "something else" if vectors is None else f"vectors of {vectors.shape[1]}"
-            raise ValueError(
-                f"Column {source!r} holds vectors of {len(self.centre)} numbers in the reference, "
-                f"but here {found}."
-            )
+        if vectors.shape[1] != len(self.centre):
+            raise ValueError(f"{known}, but here vectors of {vectors.shape[1]}.")
         return self._parts(vectors) if self.halves else vectors
 
     def _sides(self, centred: np.ndarray) -> np.ndarray:

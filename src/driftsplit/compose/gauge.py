@@ -12,6 +12,7 @@ import numpy as np
 from driftsplit._models.encoding import Scale
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.schema import Schema
+from driftsplit._tables.vectors import Part
 from driftsplit.summary import every_nth
 
 LEVEL, OUT_OF_STEP = "level", "out of step"
@@ -67,6 +68,13 @@ def column_values(schema: Schema, batch: Batch) -> np.ndarray:
     """The numbers and then the codes of the levels, with NaN for missing."""
     is_missing = batch.codes == [column.missing_code for column in schema.categorical]
     return np.hstack([batch.numbers.clip(-1e150, 1e150), np.where(is_missing, np.nan, batch.codes)])
+
+
+def by_column(schema: Schema, moves: np.ndarray) -> np.ndarray:
+    """A gauge's reading for the user's columns. Of the faults, a vector can only have gaps."""
+    is_part = np.array([isinstance(name, Part) for name in schema.tested_names])
+    is_void = np.isin(MEASURES, FAULTS) & (np.array(MEASURES) != GAPS)
+    return schema.by_column(moves * ~np.outer(is_void, is_part))
 
 
 def _at(ordered: np.ndarray, n_known: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -207,7 +207,7 @@ class TimeCalibratedDetector(WrappedDetector):
         else:
             moves[0, 0] = result.effect
         if self.gauge_ is not None and values.size:
-            moves[1:] = self.unwrap().schema_.by_column(self.gauge_.read(values))
+            moves[1:] = gauge.by_column(self.unwrap().schema_, self.gauge_.read(values))
         return moves
 
     def _test(self, summary: Summary) -> DriftResult:

@@ -39,6 +39,7 @@ class ColumnWatch:
     """
 
     detector: BaseDriftDetector
+    schema: Schema
     edges: list[np.ndarray]
     counts: tuple[np.ndarray, ...]
     gauge: Gauge
@@ -51,21 +52,19 @@ class ColumnWatch:
         cls, detector: BaseDriftDetector, reference: Rows, sizes: list[int], limits: Limits | None
     ) -> ColumnWatch:
         """From rows in time order, for windows of these sizes, unless there are `limits`."""
-        schema, batch = detector.unwrap().schema_, _read(detector, reference)
+        table = _table(detector, reference)
+        schema = detector.unwrap().schema_.with_vectors_in_brief(table)
+        batch = schema.read(table)
         values, edges = column_values(schema, batch), bin_edges(batch.numbers)
         known = Gauge.learn(schema, values)
         if limits is None:
-            limits = _fault_limits(known, values, np.array(sizes), reference.share)
+            limits = _fault_limits(schema, known, values, np.array(sizes), reference.share)
         sample = values[every_nth(len(values), _ROWS_DRAWN)].copy()
-        return cls(detector, edges, _counts(schema, edges, batch), known, limits, sample)
-
-    @property
-    def schema(self) -> Schema:
-        return self.detector.unwrap().schema_
+        return cls(detector, schema, edges, _counts(schema, edges, batch), known, limits, sample)
 
     def summarise(self, rows: Rows) -> Summary:
         """Counts for the indices, and a sample for the rest."""
-        batch = _read(self.detector, rows)
+        batch = replace(self.schema.read(_table(self.detector, rows)), raw=np.empty((len(rows), 0)))
         values = column_values(self.schema, batch.sample(gauge.WINDOW_ROWS, 0))
         sample = RowSample(values, len(batch), gauge.WINDOW_ROWS, 0)
         unseen = {name: commonest(counts) for name, counts in batch.unseen.items()}
@@ -82,12 +81,12 @@ class ColumnWatch:
 
     def faults(self, summary: Summary) -> dict[Hashable, str]:
         """The columns that show more of a fault than windows of the reference do."""
-        ratios = self.gauge.read(summary.value[0].rows)[_FAULTS] / self.limits.at(summary.n_rows)
+        ratios = _fault_moves(self.schema, self.gauge, summary.value[0].rows) / self.limits.at(
+            summary.n_rows
+        )
         return {
             name: gauge.fault_name(column)
-            for name, column in zip(
-                self.schema.column_names, self.schema.by_column(ratios).T, strict=True
-            )
+            for name, column in zip(self.schema.column_names, ratios.T, strict=True)
             if column.max() > 1
         }
 
@@ -102,17 +101,23 @@ class ColumnWatch:
         return ColumnProfile.of_levels(column, old, new, summary.unseen.get(name, Counter()))
 
 
-def _read(detector: BaseDriftDetector, rows: Rows) -> Batch:
-    schema = detector.unwrap().schema_
-    table = Table.of(detector._innermost_rows(rows).X, one_column=len(schema.names) == 1)
-    return replace(schema.read(table), raw=np.empty((table.n_rows, 0)))
+def _table(detector: BaseDriftDetector, rows: Rows) -> Table:
+    return Table.of(
+        detector._innermost_rows(rows).X, one_column=len(detector.unwrap().schema_.names) == 1
+    )
+
+
+def _fault_moves(schema: Schema, known: Gauge, values: np.ndarray) -> np.ndarray:
+    return gauge.by_column(schema, known.read(values))[_FAULTS]
 
 
 def _counts(schema: Schema, edges: list[np.ndarray], batch: Batch) -> tuple[np.ndarray, ...]:
     return *bin_counts(edges, batch.numbers), *level_counts(schema, batch)
 
 
-def _fault_limits(known: Gauge, values: np.ndarray, sizes: np.ndarray, share: float) -> Limits:
+def _fault_limits(
+    schema: Schema, known: Gauge, values: np.ndarray, sizes: np.ndarray, share: float
+) -> Limits:
     sizes = np.unique((sizes * share).clip(1, len(values) // FOLDS).astype(int))
     moves = []
     for size in sizes:
@@ -120,6 +125,6 @@ def _fault_limits(known: Gauge, values: np.ndarray, sizes: np.ndarray, share: fl
             one for stretch, _ in stretches(len(values)) for one in windows_of(stretch, size)
         ]
         step = every_nth(size, gauge.WINDOW_ROWS)
-        moves.append(np.array([known.read(values[one][step])[_FAULTS] for one in windows]))
+        moves.append(np.array([_fault_moves(schema, known, values[one][step]) for one in windows]))
     least = np.array([gauge.LEAST_MOVES[name] for name in gauge.FAULTS])
     return Limits.learn(np.round(sizes / share), moves, least, np.ones(len(least), bool), 0.05)

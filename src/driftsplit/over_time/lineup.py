@@ -140,14 +140,14 @@ def _column_watch(
 
     def reach(detector: BaseDriftDetector) -> tuple[bool, int]:
         schema = detector.unwrap().schema_
-        return schema.is_named, len(schema.tested_names)
+        return schema.is_named, len(schema.column_names)
 
     detector = max((watch.detector for watch in watches.values()), key=reach)
     if reference is None or len(reference) < detector.min_reference_size or not reach(detector)[1]:
         return None
     before = None if earlier is None else earlier.columns
     limits = None
-    if before and before.schema.tested_names == detector.unwrap().schema_.tested_names:
+    if before and before.schema.column_names == detector.unwrap().schema_.column_names:
         limits = before.limits
     usual = int(np.median(sizes))
     sizes = [usual] if min(sizes) > usual / 2 else [max(min(sizes), usual // 12, 10), usual]

@@ -213,14 +213,15 @@ def _on_a_loss(windows: list[Window]) -> str:
         for score in scores
         if score.loss_from_labels is not None and score.loss > 0
     ]
-    if shares and sum(shares) / len(shares) < 0.5:
-        return (
-            "Look at the kinds of row that have become common. Most of the recent loss comes from "
-            "rows that were always harder, which retraining alone is unlikely to win back."
-        )
-    cause = " Most of the recent loss comes from a changed link between rows and labels."
     step = "Retrain on recent rows, and check the new model with driftsplit.compare."
-    return step + cause if shares else step
+    if not shares:
+        return step
+    if sum(shares) / len(shares) >= 0.5:
+        return f"{step} Most of the recent loss comes from a changed link between rows and labels."
+    return (
+        f"{step} Most of the recent loss comes from the rows themselves. Retraining helps if their "
+        "columns have changed, and little if harder rows have become common."
+    )
 
 
 def untested(windows: Sequence[Window]) -> dict[Hashable, str]:

@@ -73,16 +73,21 @@ class ComparisonResult(Gain):
     gains : mapping
         From each metric's name to its `Gain`.
     n_labels : int
+    positive : class or None
+        The class whose chance was taken to be given, where the models do not name theirs.
     """
 
     gains: Mapping[str, Gain]
     n_labels: int
+    positive: Hashable = None
 
     def __repr__(self) -> str:
         lines = [f"The new model against the old, by {self.n_labels:,} labels:"]
         for name, gain in self.gains.items():
             low, high = gain.interval
             lines.append(f"{name}: {gain.value:+.3g} ({low:+.3g} to {high:+.3g}), {gain.verdict}")
+        if self.positive is not None:
+            lines.append(f"The chances were read as those of {self.positive!r}.")
         return "\n  ".join(lines)
 
 
@@ -158,22 +163,29 @@ class Comparison(LabelRequest):
                 found = replace(found, variance=found.variance * _LONG_TAIL)
             gains[metric.name] = Gain(found.value, found.interval(CONFIDENCE))
         first = next(iter(gains.values()))
-        return ComparisonResult(first.value, first.interval, gains, n_labels)
+        positive = self._positive(labels) if n_labels else None
+        return ComparisonResult(first.value, first.interval, gains, n_labels, positive)
 
     def _truth(self, labels: ColumnLike) -> np.ndarray:
-        """Chances alone do not name their classes. Of two, the greater is the positive one."""
-        found = Labels(labels, allow_gaps=True)
-        if self.positive is not None:
-            is_positive = class_positions(found.distinct, np.array([self.positive])) == 0
-            return np.append(is_positive, np.nan)[found.codes]
-        if self.knows_classes or (class_positions(found.distinct, np.arange(2)) < 2).all():
+        found, positive = Labels(labels, allow_gaps=True), self._positive(labels)
+        if positive is None:
             return self.target.truth(labels, allow_gaps=True)
-        if len(found.distinct) != 2:
+        is_positive = class_positions(found.distinct, np.array([positive])) == 0
+        return np.append(is_positive, np.nan)[found.codes]
+
+    def _positive(self, labels: ColumnLike) -> Hashable:
+        """Chances alone do not name their classes. Of two, the greater is the positive one."""
+        if self.positive is not None or self.knows_classes:
+            return self.positive
+        found, classes = Labels(labels, allow_gaps=True), np.asarray(self.target.classes)
+        if (class_positions(found.distinct, classes) < len(classes)).all():
+            return None
+        if len(found.distinct) != 2 or len(classes) != 2:
             raise ValueError(
                 f"The labels hold {found.distinct[:5]}, and the chances do not say which class "
                 "they are of. Give LoggedPredictions a dict of class to column as proba."
             )
-        return Target(found.classes()).truth(labels, allow_gaps=True)
+        return found.classes().tolist()[1]
 
 
 def compare(

@@ -164,7 +164,7 @@ class Judge:
             share = np.clip(score.loss_from_labels / score.loss, 0, 1)
             reason += (
                 f" About {share:.0%} of the loss comes from a changed meaning of the label, which "
-                "retraining can win back, and the rest from harder rows."
+                "retraining can win back, and the rest from harder or altered rows."
             )
         return reason
 
