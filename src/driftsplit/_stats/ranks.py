@@ -32,20 +32,27 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
 
     def gaps(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = batch[positions]
-        above = (positions + 1) / m - reference.searchsorted(values, "right") / n
-        return above, reference.searchsorted(values, "left") / n - positions / m
+        below = reference.searchsorted(values)
+        # Only a value that the reference has too needs a second search.
+        through, tied = below.copy(), np.flatnonzero(reference.take(below, mode="clip") == values)
+        through[tied] = reference.searchsorted(values[tied], "right")
+        return (positions + 1) / m - through / n, below / n - positions / m
 
     if m < 2500:
         return float(max(side.max() for side in gaps(np.arange(m))))
     # Within `step` rows of a coarse point, a gap exceeds that point's by under step / m.
     # So only the neighbourhoods of the nearly largest coarse gaps need a closer look.
-    step = math.isqrt(m) // 8
-    coarse = np.append(np.arange(0, m - 1, step), m - 1)
-    above, below = gaps(coarse)
-    best = max(above.max(), below.max())
-    promising = coarse[:-1][np.maximum(above[:-1], below[1:]) + step / m >= best]
-    fine = (promising[:, None] + np.arange(step + 1)).ravel().clip(max=m - 1)
-    return float(max(side.max(initial=best) for side in gaps(fine)))
+    step = math.isqrt(m) // 3
+    points, best = np.append(np.arange(0, m - 1, step), m - 1)[None], 0.0
+    while True:
+        above, below = (side.reshape(points.shape) for side in gaps(points.ravel()))
+        best = max(best, above.max(initial=0), below.max(initial=0))
+        if step == 1:
+            return float(best)
+        is_promising = np.maximum(above[:, :-1], below[:, 1:]) + step / m > best
+        finer = max(step // 6, 1)
+        offsets = np.append(np.arange(0, step, finer), step)
+        points, step = (points[:, :-1][is_promising][:, None] + offsets).clip(max=m - 1), finer
 
 
 def ks_limit_pvalue(gap: float, n: float, m: float) -> float:
