@@ -91,7 +91,7 @@ def main():
     spread(embedded, [(options.data, name, options.cache) for name in DATA_SETS], options.jobs)
     found = {}
     for name, n_rows in product(DATA_SETS, (500, 2000)):
-        alarms = [new_topic(options, name, n_rows, seed) for seed in range(20)]
+        alarms = [new_topic(options, name, n_rows, seed) for seed in range(100)]
         found[name, f"{n_rows:,} rows"] = pd.DataFrame(alarms).mean()
     show(found, "{:.2f}")
     runs = spread(run, product([options], DATA_SETS, range(options.runs)), options.jobs)

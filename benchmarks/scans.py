@@ -87,7 +87,7 @@ def report(folder, name, reports):
     labels = y.where(np.arange(len(y)) < 0.85 * len(y))
     history = ds.scan(detectors, X[6000:], labels[6000:], reference=8000, **options)
     history.to_html(reports / f"{name}.html")
-    figure = Figure(figsize=(9, 5.8), layout="constrained")
+    figure = Figure(figsize=(10.5, 6), layout="constrained")
     above, below = figure.subplots(2, height_ratios=[3, 2])
     ds.TimelineDisplay.from_history(history, ax=above)
     ds.HeatmapDisplay.from_history(history, top=8, ax=below)

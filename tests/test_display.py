@@ -113,3 +113,17 @@ def test_a_report_neither_takes_nor_changes_the_users_style(rng):
             pages = list(pool.map(lambda _: history.to_html(), range(3)))
         assert dict(matplotlib.rcParams) == settings
     assert pages == [expected] * 3
+
+
+@pytest.mark.parametrize("width", [4.2, 6.4, 9.6])
+def test_titles_and_legends_stay_in_the_picture(width, rng):
+    rows = rng.normal(size=(3000, 2))
+    y = rows[:, 0] + np.where(np.arange(3000) < 2000, 0, 3) + rng.normal(size=3000)
+    y[2600:] = np.nan
+    history = ds.scan(ds.PerformanceDetector(random_state=0), rows, y, window=250, reference=1500)
+    for display in (ds.TimelineDisplay, ds.HeatmapDisplay):
+        figure, ax = plt.subplots(figsize=(width, 3.5), layout="constrained")
+        display.from_history(history, ax=ax)
+        figure.canvas.draw()
+        assert ax.get_tightbbox().x1 <= figure.bbox.x1
+        assert ax.bbox.width > 0.7 * figure.bbox.width

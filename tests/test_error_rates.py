@@ -76,3 +76,10 @@ def test_mmd_takes_100_000_rows_a_side(rng):
     tracemalloc.stop()
     assert result.drift
     assert peak < 200e6
+
+
+def test_rows_that_the_network_was_trained_on_are_no_drift(rng):
+    X, y = rng.normal(size=(1300, 40)), rng.integers(2, size=300)
+    detector = build(available("TaskSensitive")).fit(X[:300], y)
+    assert not detector.detect(X[:600]).drift
+    assert detector.detect(3 * X[300:]).drift

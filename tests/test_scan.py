@@ -227,3 +227,12 @@ def test_a_reference_that_ends_within_a_period():
     history = by_month(year(), reference="2024-05-15")
     assert history.reference.endswith("before 2024-05-15")
     assert [window.label for window in history[:2]] == ["2024-05-15", "2024-06-01"]
+
+
+def test_a_column_that_moves_in_steps_is_not_stuck_but_a_lamp_can_be(rng):
+    lamp = rng.normal(400, 30, 6000) * (np.arange(6000) % 1000 < 400)
+    rate = np.repeat([1.1, 1.4, 1.4, 1.4, -0.9, -0.8], 1000)
+    frame = pd.DataFrame({"rate": rate, "lamp": lamp, "fee": np.repeat([5.0, 6.0], [4000, 2000])})
+    frame.loc[5750:, "lamp"] = 433.0
+    history = ds.scan(ds.TabularDetector(), frame, window=250, reference=4000)
+    assert [dict(window.faults) for window in history] == [{}] * 7 + [{"lamp": "stuck"}]

@@ -196,6 +196,17 @@ def test_an_estimate_that_we_distrust_is_no_number():
     assert "Accuracy at 2024-01-29: unknown" in history.to_html()
 
 
+def test_a_few_labels_do_not_end_a_loss():
+    frame = log(n_weeks=8)
+    frame.loc[336 * 7 :, "y"] = np.nan
+    few = frame.index[336 * 7 :: 56]
+    frame.loc[few, "y"] = (frame["score"][few] > 0.5).astype(float)
+    windows = ds.scan(scorer(), frame, "y", **WEEKS).windows
+    assert windows[-1].assessment.known.n_labels == 6
+    assert "After 2024-02-12 the labels are too few" in " ".join(story.course(windows))
+    assert story.advice(windows)[0].startswith("Retrain")
+
+
 def test_labels_are_never_dropped_in_silence():
     frame = log(5).drop(columns=["when", "score"])
     model = LogisticRegression().fit(frame[["x"]][:300], frame["y"][:300])

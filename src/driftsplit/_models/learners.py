@@ -157,13 +157,16 @@ class Network:
         cls, model: BaseEstimator, X: np.ndarray, y: np.ndarray, n_classes: int | None = None
     ) -> Network:
         """Fit an MLPClassifier or MLPRegressor for its set number of passes, and copy it."""
-        model.set_params(random_state=np.random.RandomState(model.random_state))
+        # Shuffling each small batch costs scikit-learn a third of its time, so it is done here.
+        model.set_params(shuffle=False)
+        rng = np.random.default_rng(model.random_state)
         classes = {} if n_classes is None else {"classes": np.unique(y)}
         # fit would warn of stopping early, and a warning cannot be silenced safely in threads. Each
         # call of partial_fit is costly, so one makes as many passes as fit into a small array.
         at_once = max(_CELLS_AT_ONCE // X.size, 1)
         for n_calls, n_done in enumerate(range(0, model.max_iter, at_once), 1):
-            rows = np.tile(np.arange(len(y)), min(at_once, model.max_iter - n_done))
+            n_passes = min(at_once, model.max_iter - n_done)
+            rows = np.concatenate([rng.permutation(len(y)) for _ in range(n_passes)])
             model.partial_fit(X[rows], y[rows], **classes)
             if len(model.loss_curve_) < n_calls:
                 # scikit-learn swallows Ctrl-C, and leaves the pass unfinished.

@@ -37,6 +37,8 @@ _SIZE_PLACES = np.array([0.25, 0.5, 0.9])
 # A value that fills this share of the reference may well fill most of a sound window.
 _COMMON_SHARE = 0.2
 _LEAST_RISE = 0.1
+# A column moves in steps if this share of its values repeats the row before.
+_STEPWISE_SHARE = 0.9
 _MOST_COLUMNS_IN_STEP = 200
 _RIDGE = 0.05
 
@@ -90,6 +92,13 @@ def _magnitudes(numbers: np.ndarray) -> np.ndarray:
     return np.where(n_known >= _LEAST_ROWS, np.log(_at(sizes, n_known, _SIZE_PLACES)), np.nan)
 
 
+def _is_stepwise(values: np.ndarray, commonest: np.ndarray) -> np.ndarray:
+    """Whether each column holds every value for a while, and not only its commonest."""
+    is_other = ~np.isnan(values[1:]) & (values[1:] != commonest)
+    n_held = np.count_nonzero(is_other & (values[1:] == values[:-1]), axis=0)
+    return n_held > _STEPWISE_SHARE * np.count_nonzero(is_other, axis=0)
+
+
 @dataclass
 class Gauge:
     """What the reference's columns are like.
@@ -99,6 +108,8 @@ class Gauge:
     magnitudes, gap_shares : ndarray
     common, common_shares : ndarray of shape (n_values, n_columns)
         The commonest values, in order, with their shares of the known ones.
+    is_stepwise : ndarray
+        True for a column such as a monthly rate, which is at rest in a sound window too.
     seen : list of ndarray
         For each categorical column, which codes occur.
     partners : ndarray of shape (n_numeric, n_numeric) or None
@@ -110,6 +121,7 @@ class Gauge:
     gap_shares: np.ndarray
     common: np.ndarray
     common_shares: np.ndarray
+    is_stepwise: np.ndarray
     seen: list[np.ndarray]
     partners: np.ndarray | None
 
@@ -121,7 +133,7 @@ class Gauge:
             np.bincount(codes[~np.isnan(codes)].astype(int), minlength=column.n_codes) > 0
             for column, codes in zip(schema.categorical, values[:, n_numeric:].T, strict=True)
         ]
-        values = values[every_nth(len(values), _REFERENCE_ROWS)]
+        in_order, values = values, values[every_nth(len(values), _REFERENCE_ROWS)]
         common = np.full((_VALUES_KNOWN, values.shape[1]), np.nan)
         shares = np.zeros(common.shape)
         for j, column in enumerate(values.T):
@@ -137,7 +149,8 @@ class Gauge:
             precision = np.linalg.inv(covariance + _RIDGE * np.eye(n_numeric))
             partners = precision / precision.diagonal()[:, None]
         gaps = np.isnan(values).mean(axis=0)
-        return cls(scale, _magnitudes(numbers), gaps, common, shares, seen, partners)
+        is_stepwise = _is_stepwise(in_order, common[0])
+        return cls(scale, _magnitudes(numbers), gaps, common, shares, is_stepwise, seen, partners)
 
     def read(self, values: np.ndarray) -> np.ndarray:
         """A window's moves, of shape (len(MEASURES), n_columns)."""
@@ -174,7 +187,8 @@ class Gauge:
         usual = ((candidates[:, None] == self.common) * self.common_shares).sum(axis=1)
         shares = counts / np.maximum(n_known, 1)
         rises = stretched(_rise(shares, usual, n_known)) * (shares >= usual + _LEAST_RISE)
-        is_common = usual >= _COMMON_SHARE
+        rises *= self.common_shares[0] < 1  # What never moved cannot get stuck.
+        is_common = (usual >= _COMMON_SHARE) | self.is_stepwise
         is_common[:, len(self.scale.centre) :] = True
         return (rises * ~is_common).max(axis=0), (rises * is_common).max(axis=0)
 

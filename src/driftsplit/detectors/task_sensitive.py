@@ -13,7 +13,7 @@ from driftsplit._models.sources import learn_target
 from driftsplit._models.training import Layers, minimise, trainable
 from driftsplit._stats.marginals import Marginals
 from driftsplit._stats.means import Signal
-from driftsplit._tables.batch import Batch
+from driftsplit._tables.batch import Batch, row_hashes
 from driftsplit._typing import Columns, Seed
 from driftsplit.detectors._sampling import SamplingDetector
 from driftsplit.result import DriftResult
@@ -34,7 +34,8 @@ class TaskSensitiveDetector(SamplingDetector):
     A network with layers of 100, 50 and 20 units maps rows to three dimensions. It is trained on
     cross-entropy, plus terms that pull rows to their class's centroid and push centroids apart.
     The batch's mean distance is compared, two-sided, with that of a fifth of the reference that
-    was held out. A change that carries rows right onto another centroid can go unseen.
+    was held out. Rows that the network was trained on lie closer, so a fall must show without
+    them too. A change that carries rows right onto another centroid can go unseen.
     `fit` needs the torch extra; `detect` does not.
 
     Parameters
@@ -90,8 +91,9 @@ class TaskSensitiveDetector(SamplingDetector):
         rng = np.random.default_rng(self.seed_)
         train, validation = reference.split(1 - _VALIDATION_SHARE, _REFERENCE_ROWS, self.seed_)
         self.encoder_ = RowEncoder.learn(self.schema_, reference.take(train))
-        features = self.encoder_.features(self.encoder_.cells(reference, train))
-        self._train(features, y[train], y.max() + 1, rng)
+        taught = self.encoder_.cells(reference, train)
+        self.taught_ = np.unique(_hashes(taught))
+        self._train(self.encoder_.features(taught), y[train], y.max() + 1, rng)
         reach = sum_by_column((self.network_.weights[0] ** 2).sum(axis=1), self.encoder_.sources)
         cells = self.encoder_.cells(reference, validation)
         self.marginals_ = Marginals.learn(cells, reach / reach.sum())
@@ -124,5 +126,15 @@ class TaskSensitiveDetector(SamplingDetector):
         design = self._design_effect(summary.n_rows)
         verdict = self.signal_.compare(distances, design, self.alpha, self.min_effect)
         old, new = self.signal_.values.mean(), distances.mean()
+        if verdict["drift"] and new < old:
+            fresh = distances[~np.isin(_hashes(cells), self.taught_)]
+            if self.min_batch_size <= len(fresh) < len(distances):
+                without = self.signal_.compare(fresh, design, self.alpha, self.min_effect)
+                if not without["drift"]:
+                    verdict, new = without, fresh.mean()
         reason = f"The mean distance to a centroid went from {old:.3g} to {new:.3g}."
         return self._row_result(verdict, cells, reason)
+
+
+def _hashes(cells: np.ndarray) -> np.ndarray:
+    return row_hashes(cells, cells[:, :0])

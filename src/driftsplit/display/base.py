@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from driftsplit._extras import require
 from driftsplit.result import RED
@@ -16,6 +19,10 @@ ALARM, QUIET, REFERENCE, INK = RED, "#3d6fa8", "#a9b1bb", "#30363d"
 _LONGEST_LABEL, _LONGEST_NARROW_LABEL = 32, 18
 #: In inches: the width of a picture for a phone.
 NARROW = 4.2
+# In inches: what a chart's own labels take of its width, and a letter of a legend or a title.
+_MARGIN, _LEGEND_LETTER, _TITLE_LETTER = 0.55, 0.066, 0.1
+# A legend's mark and spaces, in letters.
+_LEGEND_MARK = 6
 
 
 def short(name: object, most: int = _LONGEST_LABEL) -> str:
@@ -37,14 +44,28 @@ def label_rows(ax: Axes, names: list[Hashable]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def legend_above(ax: Axes, n_columns: int) -> None:
-    """Put the legend between the title and the chart."""
-    if not ax.get_legend_handles_labels()[0]:
-        return
+def _room(ax: Axes) -> float:
+    """The inches that a title or a legend may take."""
+    margin = _MARGIN + _LEGEND_LETTER * max(
+        (len(label.get_text()) for label in ax.get_yticklabels()), default=0
+    )
+    cell = ax.get_subplotspec()
+    share = 1 if cell is None else len(cell.colspan) / cell.get_gridspec().ncols
+    return max(ax.figure.bbox.width / ax.figure.dpi * share - margin, 1)
+
+
+def _legend_above(ax: Axes) -> int:
+    """Put a legend between the title and the chart, and return how many lines it needs."""
+    widths = [len(label) + _LEGEND_MARK for label in ax.get_legend_handles_labels()[1]]
+    if not widths:
+        return 0
+    n_columns, letters = len(widths), _room(ax) / _LEGEND_LETTER
+    while n_columns > 1 and sum(map(max, np.array_split(widths, n_columns))) > letters:
+        n_columns -= 1
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=min(n_columns, 2) if is_narrow(ax) else n_columns,
+        ncols=n_columns,
         frameon=False,
         fontsize=9,
         borderaxespad=0.2,
@@ -53,6 +74,7 @@ def legend_above(ax: Axes, n_columns: int) -> None:
         handlelength=1.4,
         handletextpad=0.5,
     )
+    return math.ceil(len(widths) / n_columns)
 
 
 class Display:
@@ -80,9 +102,8 @@ class Display:
             figure = require("matplotlib.pyplot").figure(figsize=self.size, layout="constrained")
             return self.plot(figure.subplots())
         title = self._draw(ax)
-        legend, pad = ax.get_legend(), 8
-        if legend is not None:
-            pad += 14 * (math.ceil(len(legend.get_texts()) / 2) if is_narrow(ax) else 1)
+        title = textwrap.fill(title, int(_room(ax) / _TITLE_LETTER))
+        pad = 8 + 14 * _legend_above(ax)
         ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=pad, parse_math=False)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(REFERENCE)

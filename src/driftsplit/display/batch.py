@@ -17,7 +17,6 @@ from driftsplit.display.base import (
     REFERENCE,
     Display,
     label_rows,
-    legend_above,
     short,
 )
 from driftsplit.gaussian_split.result import GaussianSplitResult, SplitResult
@@ -76,7 +75,6 @@ class SplitDisplay(Display):
         ax.set_ylim(bottom=0)
         ax.set_yticks([])
         ax.set_xlabel("Shaded: the reference. Lines: the batch.")
-        legend_above(ax, 4)
         return f"Split on {short(split.feature)}: change {split.change:.2g}, β {split.beta:.2g}"
 
 
@@ -115,7 +113,7 @@ class ColumnDisplay(Display):
             + (f" ({missing:.0%} missing)" if missing >= 0.005 else "")
             for name, missing in zip(("Reference", self.batch_name), profile.missing, strict=True)
         )
-        percent = require("matplotlib.ticker").PercentFormatter(1)
+        percent = require("matplotlib.ticker").FuncFormatter(lambda x, _: f"{100 * x:g}%")
         if profile.edges:
             ax.stairs(profile.reference, profile.edges, fill=True, color=REFERENCE, label=old)
             ax.stairs(profile.batch, profile.edges, color=ALARM, lw=1.8, label=new)
@@ -130,7 +128,6 @@ class ColumnDisplay(Display):
             label_rows(ax, list(profile.levels))
             ax.xaxis.set_major_formatter(percent)
             ax.set_xlabel("Share of rows")
-        legend_above(ax, 2)
         return short(profile.name)
 
 

@@ -18,7 +18,6 @@ from driftsplit.display.base import (
     Display,
     is_narrow,
     label_rows,
-    legend_above,
     short,
 )
 from driftsplit.over_time.frame import Track, figures, psi_column, tracks
@@ -107,7 +106,6 @@ class TimelineDisplay(_HistoryDisplay):
         self._shade(ax, np.isnan(self._numbers("drift")), "Not judged", _UNJUDGED)
         ax.grid(axis="y", color="#eceff2")
         self._label_windows(ax)
-        legend_above(ax, 7)
         return title
 
     def _draw_scores(self, ax: Axes, track: Track) -> str:
@@ -195,7 +193,6 @@ class ScoreStabilityDisplay(_HistoryDisplay):
         ax.set_ylim(0, top)
         ax.set_ylabel("PSI")
         self._label_windows(ax)
-        legend_above(ax, 3)
         which = f", by {short(self.track.detector)}" if self.track.prefix else ""
         return f"{self.track.subject}: stability of its answers{which}"
 
@@ -267,7 +264,6 @@ class HeatmapDisplay(_HistoryDisplay):
                 ax.plot(*np.transpose(places), marker, **style)  # type: ignore[arg-type]
         label_rows(ax, self.columns)
         self._label_windows(ax)
-        legend_above(ax, 5)
         n_shown = len(self.columns)
         part = f" (worst {n_shown} of {self.n_columns})" if n_shown < self.n_columns else ""
         return f"Columns over time{part}"

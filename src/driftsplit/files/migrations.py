@@ -65,6 +65,8 @@ def _detector(state: _State) -> None:
         state["lone_rows_"] = np.array([np.sum(counts[:-2] == 1) for counts in by_level], int)
     if "classifier" in state and "cells_" in state:
         state.update(has_twins_=False, halves_=np.arange(len(state["cells_"])) % 2)
+    if "centroids_" in state:
+        state["taught_"] = np.empty(0, np.uint64)
     if "teacher_" in state:
         _model_detector(state)
     if "ensemble_" in state:
@@ -124,6 +126,7 @@ def _gauge(strays: _State, width: int) -> Record:
         gap_shares=strays["marked"][0] / n_rows,
         common=common,
         common_shares=shares,
+        is_stepwise=np.zeros(width, bool),
         seen=[np.arange(n + 2) < n for n in n_levels],
         partners=None,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 from driftsplit.over_time.frame import model_figures, tracks
 from driftsplit.over_time.window import (
@@ -43,9 +43,26 @@ def number(value: object) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.3g}".removesuffix(".")
 
 
+def _windows(count: int) -> str:
+    return f"{count:,} window{'s' * (count != 1)}"
+
+
 def is_confirmed(window: Window) -> bool:
     """Whether labels confirm a loss, then or since."""
     return any(one.is_confirmed for one in window.assessments.values())
+
+
+def _settled(windows: Sequence[Window]) -> list[Window]:
+    """Those with labels enough to say whether a loss goes on."""
+    return [
+        window
+        for window in windows
+        if window.verdict == SEGMENT_LOSS
+        or any(
+            one.truth is not None and (one.truth.source == ALL_LABELS or one.truth.harm != OPEN)
+            for one in window.assessments.values()
+        )
+    ]
 
 
 def _needs_hindsight(windows: Sequence[Window]) -> bool:
@@ -55,7 +72,7 @@ def _needs_hindsight(windows: Sequence[Window]) -> bool:
 def headline(windows: Sequence[Window]) -> tuple[str, str]:
     """The verdict on all windows, and its colour."""
     judged = [window for window in windows if window.result is not None]
-    n_judged = f"{len(judged):,} window{'s' * (len(judged) != 1)}"
+    n_judged = _windows(len(judged))
 
     def count(found: list[Window]) -> str:
         return f"{len(found):,} of {n_judged}, first at {found[0].label}"
@@ -128,16 +145,22 @@ def course(windows: Sequence[Window]) -> list[str]:
         or one.verdict in (DRIFT, NO_ESTIMATE)
         for one in judged
     ]
-    labelled = [one for one in judged if any(a.truth is not None for a in one.assessments.values())]
+    labelled = _settled(judged)
     is_lost = [is_confirmed(one) or one.verdict == SEGMENT_LOSS for one in labelled]
     shown = "In hindsight, labels show a loss" if _needs_hindsight(judged) else "Labels show a loss"
     lines += _lasting(shown, "labelled window", labelled, is_lost)
+    if labelled and labelled[-1] is not judged[-1]:
+        lines.append(
+            f"After {labelled[-1].label} the labels are too few, and a loss can go unseen."
+        )
     lines += _lasting("An estimate, not confirmed by labels, alarms", "window", judged, is_feared)
     lines += _lasting("The data has changed unusually", "window", judged, is_drift)
-    if faults := _faults(judged):
-        lines.append(f"These columns have looked broken: {faults}.")
     if n_usual := sum(window.verdict == USUAL_CHANGE for window in judged):
-        lines.append(f"In {n_usual:,}, the data changed no more than it does within the reference.")
+        lines.append(
+            f"In {_windows(n_usual)}, the data changed no more than it does within the reference."
+        )
+    if faults := _faults(judged):
+        lines.append(f"The data has had faults: {faults}.")
     n_alarms = sum(bool(window.drift) for window in judged)
     if 0 < n_alarms <= 0.05 * len(judged):
         lines.append("Chance alone can raise an alarm in about one window in twenty.")
@@ -152,10 +175,10 @@ def _lasting(what: str, kind: str, windows: list[Window], is_so: list[bool]) -> 
     return [f"{what} most recently at {found[-1].label}."] if found else []
 
 
-def _faults(windows: Sequence[Window]) -> str:
+def _faults(windows: Sequence[Window], but: Container[Hashable] = ()) -> str:
     """The latest window's first."""
     found = dict.fromkeys(fault for one in reversed(windows) for fault in one.faults.items())
-    return abridge([f"{name} ({kind})" for name, kind in found], _NAMED)
+    return abridge([f"{name} ({kind})" for name, kind in found if name not in but], _NAMED)
 
 
 def advice(windows: Sequence[Window]) -> list[str]:
@@ -163,18 +186,16 @@ def advice(windows: Sequence[Window]) -> list[str]:
     judged = [window for window in windows if window.result is not None]
     latest, steps = judged[-1], []
     if latest.faults:
-        steps.append(f"Check the source of {_faults([latest])}, which looks broken now.")
+        steps.append(f"Check the source of the latest window's faults: {_faults([latest])}.")
     ended = [window for window in judged if window.faults.keys() - latest.faults.keys()]
     if ended:
         steps.append(
             f"Before retraining on windows from {ended[0].label} to {ended[-1].label}, check "
-            f"{_faults(ended)}."
+            f"their faults: {_faults(ended, but=latest.faults)}."
         )
     if latest.drifted_segments:
         steps.append(f"Look at the rows where {abridge(latest.drifted_segments, _NAMED)}.")
-    recent = [
-        window for window in judged if any(a.truth is not None for a in window.assessments.values())
-    ]
+    recent = _settled(judged)
     lost = list(filter(is_confirmed, recent[-_RECENT:]))
     if len(lost) > 1 or (lost and lost[-1] is recent[-1]):
         steps.append(_on_a_loss(lost))
