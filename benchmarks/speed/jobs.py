@@ -107,6 +107,9 @@ def scans(folder, name):
         taken, history = seconds(partial(run, X), 0)
         found[f"scan: {kind}"] = {"pandas": 1000 * taken, "polars": ms(run, pl.from_pandas(X))}
         if kind == "GaussianSplit":
+            run = partial(run, y=np.where(np.arange(len(y)) < end, y, np.nan))
+            times = {"pandas": ms(run, X), "polars": ms(run, pl.from_pandas(X))}
+            found["scan: GaussianSplit, no later labels"] = times
             with tempfile.TemporaryDirectory() as place:
                 file = Path(place) / "history"
                 found["its report"] = {"pandas": ms(history.to_html)}

@@ -18,6 +18,7 @@ from driftsplit._tables.rows import Rows
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.wrapper import verdict_if_any
 from driftsplit.detectors.psi import bin_counts, bin_edges, psi_indices
+from driftsplit.gaussian_split.detector import GaussianSplitDetector
 from driftsplit.gaussian_split.result import GaussianSplitResult
 from driftsplit.over_time.arrivals import Arrivals
 from driftsplit.over_time.watch import Finding, Watch
@@ -26,7 +27,7 @@ from driftsplit.over_time.windows import Plan
 from driftsplit.performance.detector import PerformanceDetector
 from driftsplit.performance.estimator import Expectation
 from driftsplit.performance.request import LEAST_LABELS
-from driftsplit.performance.result import ALL_LABELS, NO_LABELS, OPEN, PerformanceResult, Score
+from driftsplit.performance.result import ALL_LABELS, NO_LABELS, PerformanceResult
 from driftsplit.performance.rows import ScoredRows
 from driftsplit.result import DriftResult, NoVerdictError
 from driftsplit.segments.rules import Segment
@@ -136,7 +137,9 @@ class ModelWatch(Watch):
     ) -> Finding:
         whole, scorer = self.latest_scored, self.scorer
         rows = expectation = estimate = None
-        if whole.n_rows >= self.detector.min_batch_size and scorer.estimator_ is not None:
+        is_wanted = arrivals.n_labels or _has_labels(known) or not self._is_left_to_the_splits
+        can_estimate = scorer.estimator_ is not None
+        if is_wanted and can_estimate and whole.n_rows >= self.detector.min_batch_size:
             rows = scorer._keeper.scored(whole.value.detailed.rows)
             unlabelled = replace(rows, truth=np.full(len(rows), np.nan))
             expectation = scorer._scorecard.expect(unlabelled, whole.n_rows)
@@ -163,6 +166,17 @@ class ModelWatch(Watch):
                     by_labels = audit._judge(rows.truth[audit.drawn])
         return self._finding(by_labels, estimate, truth)
 
+    @property
+    def _has_splits(self) -> bool:
+        inner = self.detector.unwrap()
+        return isinstance(inner, GaussianSplitDetector) and inner.judges_loss
+
+    @property
+    def _is_left_to_the_splits(self) -> bool:
+        """Until labels have taught it, the scorer could only read a window as they do."""
+        estimator = self.scorer.estimator_
+        return self._has_splits and estimator is not None and not estimator.memory.records
+
     def _finding(
         self,
         by_labels: PerformanceResult | None,
@@ -171,15 +185,16 @@ class ModelWatch(Watch):
     ) -> Finding:
         """Labels decide. Without them, the detector has its say until earlier ones know better."""
         known = estimate if by_labels is None else by_labels
+        own, is_taught = None, known is not None and known.source != NO_LABELS
+        if by_labels is None and not (self._has_splits and is_taught):
+            own = verdict_if_any(self.detector, self.latest)
+        result: DriftResult | None = known
+        if isinstance(own, GaussianSplitResult):
+            result = own
+            known = estimate = _as_performance(own, self.scorer, self.latest_scored)
         if known is None:
             return Finding(None)
-        result: DriftResult = known
-        own = verdict_if_any(self.detector, self.latest) if by_labels is None else None
-        if isinstance(own, GaussianSplitResult):
-            if known.source == NO_LABELS:
-                result, known = own, _as_performance(own, known)
-                estimate = known
-        elif own is not None and not known.drift:
+        if own is not None and not known.drift:
             result = own
         score_psi = _score_psi(self.scorer, self.latest_scored)
         return Finding(result, Assessment(known, estimate, truth, self.scorer._subject, score_psi))
@@ -266,10 +281,16 @@ def _score_psi(scorer: PerformanceDetector, summary: Summary) -> float:
     return float(psi_indices(tables)[0][0])
 
 
-def _as_performance(own: GaussianSplitResult, like: PerformanceResult) -> PerformanceResult:
+def _as_performance(
+    own: GaussianSplitResult, scorer: PerformanceDetector, summary: Summary
+) -> PerformanceResult:
     """The splits' verdict and figures, as a score."""
-    ((name, score),) = like.scores.items()
     loss, (least, most) = own.estimated_loss or 0.0, own.loss_interval or (-np.inf, np.inf)
+    (reference,) = scorer.baseline_.references
+    estimate = reference.estimate(reference.score - loss, 0, reference.noise(summary.n_rows))
+    plain = scorer._scorecard.judge.result([estimate], NO_LABELS, 0)
+    like = cast("PerformanceResult", scorer._completed(plain, summary))
+    ((name, score),) = like.scores.items()
     interval = score.reference - most, score.reference - least
     return replace(
         like,
@@ -278,12 +299,9 @@ def _as_performance(own: GaussianSplitResult, like: PerformanceResult) -> Perfor
         threshold=own.threshold,
         reason=own.reason,
         features=own.features,
-        scores={
-            name: Score(score.reference - loss, interval, score.reference, own.drift, score.pvalue)
-        },
+        scores={name: replace(score, interval=interval, drift=own.drift)},
         estimated_loss=loss,
         loss_interval=(least, most),
-        harm=OPEN,
         account=own.account,
         out_of_range=own.out_of_range,
     )
