@@ -5,15 +5,19 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
+import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_limits
 
 import driftsplit as ds
@@ -135,6 +139,16 @@ def test_code_of_ones_own_must_be_trusted_by_name(path):
         with pytest.raises(ValueError, match=f"trusted=.*{name}"):
             ds.load(path)
         assert repr(ds.load(path, trusted=[name])) == repr(saved)
+
+
+def test_boosted_trees_with_categories_need_no_trust_but_a_partials_function_does(path):
+    frame = pd.DataFrame({"plan": pd.Categorical(["a", "b"] * 50), "x": np.arange(100.0)})
+    model = HistGradientBoostingClassifier(max_iter=2).fit(frame, [0, 1] * 50)
+    ds.save({"model": model}, path)
+    assert ds.load(path)["model"].predict(frame).tolist() == [0, 1] * 50
+    ds.save({"step": FunctionTransformer(partial(json.dumps, indent=1))}, path)
+    with pytest.raises(ValueError, match=r"json\.dumps"):
+        ds.load(path)
 
 
 def test_a_file_names_no_module_of_ours(path):

@@ -233,3 +233,15 @@ def test_labels_that_are_all_right_confirm_no_harm(rng):
         batch, (batch["score"] > 0.5).where(batch.index < 3006)
     )
     assert (result.drift, result.harm) == (True, "open")
+
+
+def test_a_short_run_of_labels_does_not_widen_the_estimate(rng):
+    prediction = rng.normal(size=9000)
+    y = prediction + np.repeat(rng.normal(size=180), 50) + 0.1 * rng.normal(size=9000)
+    frame = pd.DataFrame({"said": prediction, "season": np.repeat(rng.normal(size=180), 50)})
+    model = ds.LoggedPredictions(prediction="said")
+    detector = ds.PerformanceDetector(estimator=model, random_state=0).fit(frame[:8000], y[:8000])
+    batch, first_day = frame[8000:], np.where(np.arange(1000) < 24, y[8000:], np.nan)
+    (without,), (some,) = (detector.detect(batch, one).scores.values() for one in (None, first_day))
+    assert np.ptp(some.interval) < 1.3 * np.ptp(without.interval)
+    assert some.interval[0] < -np.abs(y - prediction)[8000:].mean() < some.interval[1]

@@ -236,3 +236,13 @@ def test_a_column_that_moves_in_steps_is_not_stuck_but_a_lamp_can_be(rng):
     frame.loc[5750:, "lamp"] = 433.0
     history = ds.scan(ds.TabularDetector(), frame, window=250, reference=4000)
     assert [dict(window.faults) for window in history] == [{}] * 7 + [{"lamp": "stuck"}]
+
+
+def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng):
+    when = pd.date_range("2011-01-01", "2013-06-30 23:00", freq="3h")
+    frame = pd.DataFrame({"when": when, "month": when.month, "day": when.day})
+    frame.loc[when >= "2013-06", "day"] = 31
+    options = {"time": "when", "period": "month", "reference": "2013-01-01"}
+    for detector in (ds.TabularDetector(), ds.TimeCalibratedDetector(window=240)):
+        history = ds.scan(detector, frame, **options)
+        assert [dict(window.faults) for window in history] == [{}] * 5 + [{"day": "stuck"}]

@@ -205,6 +205,24 @@ def test_a_few_labels_do_not_end_a_loss():
     assert windows[-1].assessment.known.n_labels == 6
     assert "After 2024-02-12 the labels are too few" in " ".join(story.course(windows))
     assert story.advice(windows)[0].startswith("Retrain")
+    assert story.advice(windows)[1].startswith("Label more rows of the window at 2024-02-19")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_some_labels_confirm_no_loss_that_their_interval_leaves_open(seed):
+    frame = log(seed=seed)
+    is_hidden = (frame.index >= 336 * 7) & (np.random.default_rng(seed).random(len(frame)) > 0.1)
+    for window in ds.scan(scorer(), frame.assign(y=frame["y"].mask(is_hidden)), "y", **WEEKS)[-2:]:
+        score = window.scores["accuracy"]
+        assert window.verdict != "loss" or score.interval[1] < score.reference
+
+
+def test_an_alarm_about_the_data_is_no_warning_of_a_loss():
+    frame = log(n_weeks=7).assign(fee=lambda rows: rows["x"] ** 2 + 9 * (rows.index >= 336 * 6))
+    detectors = [scorer(ignore_features=["x", "fee"]), ds.TabularDetector()]
+    history = ds.scan(detectors, frame, "y", label_delay=1, **WEEKS)
+    assert history[-1].verdict == "drift"
+    assert history.headline().endswith("at the time, 0 of those warned of it.")
 
 
 def test_labels_are_never_dropped_in_silence():

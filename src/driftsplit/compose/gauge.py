@@ -37,8 +37,8 @@ _SIZE_PLACES = np.array([0.25, 0.5, 0.9])
 # A value that fills this share of the reference may well fill most of a sound window.
 _COMMON_SHARE = 0.2
 _LEAST_RISE = 0.1
-# A column moves in steps if this share of its values repeats the row before.
-_STEPWISE_SHARE = 0.9
+# A column moves in steps if its values last this many rows. A step may be this much longer later.
+_LEAST_HOLD, _HOLD_MARGIN = 10, 1.5
 _MOST_COLUMNS_IN_STEP = 200
 _RIDGE = 0.05
 
@@ -92,11 +92,12 @@ def _magnitudes(numbers: np.ndarray) -> np.ndarray:
     return np.where(n_known >= _LEAST_ROWS, np.log(_at(sizes, n_known, _SIZE_PLACES)), np.nan)
 
 
-def _is_stepwise(values: np.ndarray, commonest: np.ndarray) -> np.ndarray:
-    """Whether each column holds every value for a while, and not only its commonest."""
-    is_other = ~np.isnan(values[1:]) & (values[1:] != commonest)
-    n_held = np.count_nonzero(is_other & (values[1:] == values[:-1]), axis=0)
-    return n_held > _STEPWISE_SHARE * np.count_nonzero(is_other, axis=0)
+def _longest_hold(column: np.ndarray, commonest: float) -> int:
+    """The most rows that a value lasts, if all do and not only the commonest. Otherwise 0."""
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    is_other = ~np.isnan(column[starts]) & (column[starts] != commonest)
+    lengths = np.diff(starts, append=len(column))[is_other]
+    return int(lengths.max()) if lengths.size and lengths.mean() >= _LEAST_HOLD else 0
 
 
 @dataclass
@@ -108,8 +109,8 @@ class Gauge:
     magnitudes, gap_shares : ndarray
     common, common_shares : ndarray of shape (n_values, n_columns)
         The commonest values, in order, with their shares of the known ones.
-    is_stepwise : ndarray
-        True for a column such as a monthly rate, which is at rest in a sound window too.
+    holds : ndarray
+        For a column that moves in steps, such as a monthly rate, the rows of its longest. Else 0.
     seen : list of ndarray
         For each categorical column, which codes occur.
     partners : ndarray of shape (n_numeric, n_numeric) or None
@@ -121,13 +122,13 @@ class Gauge:
     gap_shares: np.ndarray
     common: np.ndarray
     common_shares: np.ndarray
-    is_stepwise: np.ndarray
+    holds: np.ndarray
     seen: list[np.ndarray]
     partners: np.ndarray | None
 
     @classmethod
-    def learn(cls, schema: Schema, values: np.ndarray) -> Gauge:
-        """From the reference's `column_values`."""
+    def learn(cls, schema: Schema, values: np.ndarray, share: float) -> Gauge:
+        """From the `column_values` of this share of the reference's rows, in time order."""
         n_numeric = len(schema.numeric)
         seen = [
             np.bincount(codes[~np.isnan(codes)].astype(int), minlength=column.n_codes) > 0
@@ -149,11 +150,11 @@ class Gauge:
             precision = np.linalg.inv(covariance + _RIDGE * np.eye(n_numeric))
             partners = precision / precision.diagonal()[:, None]
         gaps = np.isnan(values).mean(axis=0)
-        is_stepwise = _is_stepwise(in_order, common[0])
-        return cls(scale, _magnitudes(numbers), gaps, common, shares, is_stepwise, seen, partners)
+        holds = np.array(list(map(_longest_hold, in_order.T, common[0]))) / share
+        return cls(scale, _magnitudes(numbers), gaps, common, shares, holds, seen, partners)
 
-    def read(self, values: np.ndarray) -> np.ndarray:
-        """A window's moves, of shape (len(MEASURES), n_columns)."""
+    def read(self, values: np.ndarray, n_rows: float) -> np.ndarray:
+        """The moves of a window of `n_rows`, from a sample: (len(MEASURES), n_columns)."""
         n_numeric = len(self.scale.centre)
         ordered = np.sort(values, axis=0)
         n_known = np.count_nonzero(~np.isnan(values), axis=0)
@@ -171,7 +172,8 @@ class Gauge:
         for j, seen in enumerate(self.seen, n_numeric):
             codes = ordered[: n_known[j], j].astype(int)
             moves[NEW_LEVELS][j] = stretched(np.count_nonzero(~seen[codes]) / len(values))
-        moves[STUCK], moves[STUCK_AT_COMMON] = self._piles(ordered, n_known)
+        should_vary = (self.common_shares[0] < 1) & (n_rows > _HOLD_MARGIN * self.holds)
+        moves[STUCK], moves[STUCK_AT_COMMON] = should_vary * np.array(self._piles(ordered, n_known))
         return np.array(list(moves.values()))
 
     def _levels(self, ordered: np.ndarray, n_known: np.ndarray) -> np.ndarray:
@@ -187,8 +189,7 @@ class Gauge:
         usual = ((candidates[:, None] == self.common) * self.common_shares).sum(axis=1)
         shares = counts / np.maximum(n_known, 1)
         rises = stretched(_rise(shares, usual, n_known)) * (shares >= usual + _LEAST_RISE)
-        rises *= self.common_shares[0] < 1  # What never moved cannot get stuck.
-        is_common = (usual >= _COMMON_SHARE) | self.is_stepwise
+        is_common = (usual >= _COMMON_SHARE) | (self.holds > 0)
         is_common[:, len(self.scale.centre) :] = True
         return (rises * ~is_common).max(axis=0), (rises * is_common).max(axis=0)
 

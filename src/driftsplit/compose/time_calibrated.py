@@ -135,7 +135,7 @@ class TimeCalibratedDetector(WrappedDetector):
         self._adopt(fitted_on(self.detector, replace(rows, is_calibrated=not self.judges_loss)))
         self.gauge_ = None
         if not self.judges_loss:
-            self.gauge_ = Gauge.learn(self.unwrap().schema_, self._values(rows))
+            self.gauge_ = Gauge.learn(self.unwrap().schema_, self._values(rows), rows.share)
 
     def _in_time(self, window: int) -> BaseDriftDetector:
         return self
@@ -207,7 +207,8 @@ class TimeCalibratedDetector(WrappedDetector):
         else:
             moves[0, 0] = result.effect
         if self.gauge_ is not None and values.size:
-            moves[1:] = gauge.by_column(self.unwrap().schema_, self.gauge_.read(values))
+            reading = self.gauge_.read(values, summary.n_rows)
+            moves[1:] = gauge.by_column(self.unwrap().schema_, reading)
         return moves
 
     def _test(self, summary: Summary) -> DriftResult:

@@ -101,7 +101,7 @@ def _score_table(history: DriftHistory, found: list[Track]) -> str:
 
 
 def _verdict(window: Window) -> str:
-    if story.is_confirmed(window) and not window.drift:
+    if story.is_confirmed(window) and not story.warned_of_the_model(window):
         return "Missed loss"
     return window.verdict.capitalize()
 
@@ -218,6 +218,8 @@ def _method(history: DriftHistory) -> list[str]:
             "A window's labels decide its verdict: a loss is a fall beyond both chance and the "
             "detector's least effect. An estimate uses none of its window's labels, and learns "
             "from those of earlier ones, so it is worth less the older those are. "
+            "It alarms when its value falls, even if its band still holds the reference, and a few "
+            "labels call that off only if they refute it. "
             "Bands aim to hold the truth nine times in ten."
         )
     results = [result for window in history for result in window.results.values()]

@@ -7,6 +7,7 @@ import pickle
 import types
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -130,6 +131,8 @@ def _parts(value: object) -> Iterator[object]:
         yield from (value.shape, *value.ravel())
     elif isinstance(value, list | tuple):
         yield from value
+    elif isinstance(value, partial):
+        yield from (value.func, value.args, value.keywords, vars(value))
     elif isinstance(value, Mapping):
         yield from (part for item in value.items() for part in item)
     elif type(value).__module__.startswith(("lightgbm.basic", "xgboost.core", "catboost")):

@@ -126,7 +126,7 @@ def _gauge(strays: _State, width: int) -> Record:
         gap_shares=strays["marked"][0] / n_rows,
         common=common,
         common_shares=shares,
-        is_stepwise=np.zeros(width, bool),
+        holds=np.zeros(width),
         seen=[np.arange(n + 2) < n for n in n_levels],
         partners=None,
     )

@@ -32,12 +32,14 @@ _HOLDERS = {
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer": _OPTIMISER
     | {"lr_schedule", "momentum", "nesterov", "power_t", "velocities"},
 }
-CHECKED_TYPES = frozenset(["numpy.dtype", _TREE, _PREDICTOR, *_HOLDERS])
+# Boosted trees read categories through the last two. A partial's function must be trusted itself.
+_HARMLESS = {"numpy.dtype", "functools.partial", "sklearn.utils.validation.check_array"}
+CHECKED_TYPES = frozenset([*_HARMLESS, _TREE, _PREDICTOR, *_HOLDERS])
 
 
 def check_distrusted(model: object, data: bytes, names: Collection[str]) -> None:
     """Check every object of these types in a loaded model, and that none was out of reach."""
-    wanted = CHECKED_TYPES.intersection(names) - {"numpy.dtype"}
+    wanted = CHECKED_TYPES.intersection(names) - _HARMLESS
     if not wanted:
         return
     checked: dict[int, str] = {}

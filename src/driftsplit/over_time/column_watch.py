@@ -56,7 +56,7 @@ class ColumnWatch:
         schema = detector.unwrap().schema_.with_vectors_in_brief(table)
         batch = schema.read(table)
         values, edges = column_values(schema, batch), bin_edges(batch.numbers)
-        known = Gauge.learn(schema, values)
+        known = Gauge.learn(schema, values, reference.share)
         if limits is None:
             limits = _fault_limits(schema, known, values, np.array(sizes), reference.share)
         sample = values[every_nth(len(values), _ROWS_DRAWN)].copy()
@@ -81,9 +81,8 @@ class ColumnWatch:
 
     def faults(self, summary: Summary) -> dict[Hashable, str]:
         """The columns that show more of a fault than windows of the reference do."""
-        ratios = _fault_moves(self.schema, self.gauge, summary.value[0].rows) / self.limits.at(
-            summary.n_rows
-        )
+        moves = _fault_moves(self.schema, self.gauge, summary.value[0].rows, summary.n_rows)
+        ratios = moves / self.limits.at(summary.n_rows)
         return {
             name: gauge.fault_name(column)
             for name, column in zip(self.schema.column_names, ratios.T, strict=True)
@@ -107,8 +106,8 @@ def _table(detector: BaseDriftDetector, rows: Rows) -> Table:
     )
 
 
-def _fault_moves(schema: Schema, known: Gauge, values: np.ndarray) -> np.ndarray:
-    return gauge.by_column(schema, known.read(values))[_FAULTS]
+def _fault_moves(schema: Schema, known: Gauge, values: np.ndarray, n_rows: float) -> np.ndarray:
+    return gauge.by_column(schema, known.read(values, n_rows))[_FAULTS]
 
 
 def _counts(schema: Schema, edges: list[np.ndarray], batch: Batch) -> tuple[np.ndarray, ...]:
@@ -125,6 +124,7 @@ def _fault_limits(
             one for stretch, _ in stretches(len(values)) for one in windows_of(stretch, size)
         ]
         step = every_nth(size, gauge.WINDOW_ROWS)
-        moves.append(np.array([_fault_moves(schema, known, values[one][step]) for one in windows]))
+        found = [_fault_moves(schema, known, values[one][step], size / share) for one in windows]
+        moves.append(np.array(found))
     least = np.array([gauge.LEAST_MOVES[name] for name in gauge.FAULTS])
     return Limits.learn(np.round(sizes / share), moves, least, np.ones(len(least), bool), 0.05)

@@ -52,6 +52,11 @@ def is_confirmed(window: Window) -> bool:
     return any(one.is_confirmed for one in window.assessments.values())
 
 
+def warned_of_the_model(window: Window) -> bool:
+    """Whether it raised an alarm at the time, and not just about the data."""
+    return window.verdict in (LOSS, SEGMENT_LOSS, LIKELY_LOSS, NO_ESTIMATE)
+
+
 def _settled(windows: Sequence[Window]) -> list[Window]:
     """Those with labels enough to say whether a loss goes on."""
     return [
@@ -85,8 +90,8 @@ def headline(windows: Sequence[Window]) -> tuple[str, str]:
     if confirmed:
         text = f"{subject} got worse in {count(confirmed)}."
         if _needs_hindsight(confirmed):
-            n_alarms = sum(bool(window.drift) for window in confirmed)
-            text += f" That is hindsight: at the time, {n_alarms:,} of those raised an alarm."
+            n_alarms = sum(map(warned_of_the_model, confirmed))
+            text += f" That is hindsight: at the time, {n_alarms:,} of those warned of it."
         elif likely := sum(not is_confirmed(window) for window in given(LIKELY_LOSS)):
             text += f" An alarm in {likely:,} more is not confirmed by labels."
         return text, RED
@@ -138,7 +143,7 @@ def latest_scores(windows: Sequence[Window]) -> list[str]:
 def course(windows: Sequence[Window]) -> list[str]:
     """When the windows run, and whether a loss or a drift lasts."""
     judged = [window for window in windows if window.result is not None]
-    lines = [f"The windows run from {judged[0].label} to {judged[-1].label}."]
+    lines = [f"The first window starts at {judged[0].label}, and the last at {judged[-1].label}."]
     is_feared = [one.verdict == LIKELY_LOSS and not is_confirmed(one) for one in judged]
     is_drift = [
         any(result.drift and result.columnwise for result in one.results.values())
@@ -218,9 +223,13 @@ def advice(windows: Sequence[Window]) -> list[str]:
             f"Label some rows of the window at {latest.label}, with the detector's audit. {why}."
         )
     elif known.harm == OPEN and not is_confirmed(latest):
-        steps.append(
-            f"Keep watching: the labels at {latest.label} are too few to rule out a small loss."
-        )
+        step = f"Keep watching: the rows at {latest.label} are too few to rule out a loss."
+        if known.source != ALL_LABELS:
+            step = (
+                f"Label more rows of the window at {latest.label}, with the detector's audit. Its "
+                f"{known.n_labels:,} labels neither confirm a loss nor rule one out."
+            )
+        steps.append(step)
     return steps or ["Nothing. The latest window's labels rule out a loss."]
 
 

@@ -33,6 +33,8 @@ _SHARED = 0.15
 _NEW_DAMAGE = (2.0, 4.0)
 # The label-free estimate of such damage is out by about this share of it.
 _DAMAGE_ERROR = 0.4
+# A fall that is lost in the guesses' own past errors is no news. This share of those is noise.
+_ERROR_AS_NOISE = 0.15
 
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -178,6 +180,7 @@ class Memory:
         variance = own_noise + max(
             drift_variance + 0.5 * disagreement, reference.variance / n_learnt
         )
+        noise = max(noise, _ERROR_AS_NOISE * variance**0.5)
         return Forecast(value, variance, 3 + worth.sum(), noise)
 
     def _rows_worth(self) -> np.ndarray:

@@ -107,12 +107,18 @@ class Scorecard:
         from_rows = self._loss_from_rows(kept, judge.falls(estimates))
         harm = judge.harm(estimates)
         # Beliefs about the other rows can raise an alarm, but only labels confirm one.
-        if harm == CONFIRMED and not judge.alarms(self._measured(self.scored(labelled))).any():
-            harm = OPEN
-        result = judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
+        if harm == CONFIRMED:
+            pairs = zip(estimates, judge.references, strict=True)
+            is_below = any(one.high < reference.score for one, reference in pairs)
+            if not (is_below and judge.alarms(self._measured(self.scored(labelled))).any()):
+                harm = OPEN
         is_unrefuted = [
             one.low <= prior.value for one, prior in zip(estimates, priors, strict=True)
         ]
+        for i, reference in enumerate(judge.references):
+            if n_labels < LEAST_LABELS * (1 + bunching * (reference.design_effect - 1)):
+                estimates[i] = _no_wider(estimates[i], priors[i])
+        result = judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
         return _with_standing_alarms(result, judge.alarms(priors) & is_unrefuted)
 
     def by_beliefs(self, expectation: Expectation) -> PerformanceResult:
@@ -191,6 +197,13 @@ class Scorecard:
             subject=self.judge.subject,
             seed=seed,
         )
+
+
+def _no_wider(own: Estimate, prior: Estimate) -> Estimate:
+    """A short run of labels can move an estimate, but makes it no less sure than it was."""
+    reach = (prior.high - prior.low) / 2
+    low, high = min(prior.low, own.value - reach), max(prior.high, own.value + reach)
+    return replace(own, low=max(own.low, low), high=min(own.high, high))
 
 
 def _with_standing_alarms(result: PerformanceResult, stands: np.ndarray) -> PerformanceResult:

@@ -88,7 +88,7 @@ class Segment:
         With no labels, the loss is what we believe the damage to a column costs.
     metric : str
     damaged : column name or None
-        The column that looks broken in these rows, if any does.
+        The column that has changed in these rows, as a broken one would, if any has.
     """
 
     share: float
@@ -130,5 +130,5 @@ class Segment:
             f"{self.loss:.3g} ({low:.3g} to {high:.3g})."
         )
         if self.damaged is not None:
-            text += f" The column {self.damaged} looks broken there."
+            text += f" The column {self.damaged} has changed there."
         return text + " That is an estimate with no labels." * (self.source == NO_LABELS)
