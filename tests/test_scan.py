@@ -239,10 +239,11 @@ def test_a_column_that_moves_in_steps_is_not_stuck_but_a_lamp_can_be(rng):
 
 
 def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng):
-    when = pd.date_range("2011-01-01", "2013-06-30 23:00", freq="3h")
+    when = pd.date_range("2011-01-01", "2013-06-30 23:00", freq="h")
     frame = pd.DataFrame({"when": when, "month": when.month, "day": when.day})
     frame.loc[when >= "2013-06", "day"] = 31
+    frame = frame[(when >= "2013") | (rng.random(len(when)) < 0.5)]
     options = {"time": "when", "period": "month", "reference": "2013-01-01"}
-    for detector in (ds.TabularDetector(), ds.TimeCalibratedDetector(window=240)):
+    for detector in (ds.TabularDetector(), ds.TimeCalibratedDetector(window=720)):
         history = ds.scan(detector, frame, **options)
         assert [dict(window.faults) for window in history] == [{}] * 5 + [{"day": "stuck"}]

@@ -46,6 +46,14 @@ def test_a_small_segment_is_seen(container):
     assert detector.detect(chunks).segments == result.segments
 
 
+def test_a_level_is_unseen_only_if_the_whole_reference_lacks_it():
+    reference = X[(X["region"] != "east") | (X["plan"] != "pro")]
+    batch = BATCH.assign(plan=BATCH["plan"].astype(object).mask(BATCH.index < 7, "gold"))
+    result = ds.SegmentedDetector(by="region").fit(reference).detect(batch)
+    assert "pro" in result.segments["east"].unseen_levels["plan"]
+    assert result.unseen_levels == {"plan": {"gold": 7}}
+
+
 def test_bins():
     result = ds.SegmentedDetector(by={"income": [0, 2.5]}).fit(X).detect(BATCH)
     sizes = {key: one.n_batch for key, one in result.segments.items()}

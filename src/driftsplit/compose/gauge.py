@@ -37,8 +37,8 @@ _SIZE_PLACES = np.array([0.25, 0.5, 0.9])
 # A value that fills this share of the reference may well fill most of a sound window.
 _COMMON_SHARE = 0.2
 _LEAST_RISE = 0.1
-# A column moves in steps if its values last this many rows. A step may be this much longer later.
-_LEAST_HOLD, _HOLD_MARGIN = 10, 1.5
+# A column moves in steps if its values last this many rows. As traffic grows, so do its steps.
+_LEAST_HOLD, _HOLD_MARGIN = 10, 4
 _MOST_COLUMNS_IN_STEP = 200
 _RIDGE = 0.05
 
@@ -172,7 +172,10 @@ class Gauge:
         for j, seen in enumerate(self.seen, n_numeric):
             codes = ordered[: n_known[j], j].astype(int)
             moves[NEW_LEVELS][j] = stretched(np.count_nonzero(~seen[codes]) / len(values))
-        should_vary = (self.common_shares[0] < 1) & (n_rows > _HOLD_MARGIN * self.holds)
+        # Within one step, a column shows a single value, and that tells nothing of its source.
+        spans_steps = n_rows > _HOLD_MARGIN * self.holds
+        moves[UNIT] *= spans_steps
+        should_vary = spans_steps & (self.common_shares[0] < 1)
         moves[STUCK], moves[STUCK_AT_COMMON] = should_vary * np.array(self._piles(ordered, n_known))
         return np.array(list(moves.values()))
 

@@ -212,14 +212,14 @@ def _untested(history: DriftHistory) -> list[str]:
 
 def _method(history: DriftHistory) -> list[str]:
     names = list(dict.fromkeys(name for window in history for name in window.results))
-    lines = [f"{' and '.join(names)} compared each window with {history.reference}."]
+    lines = [f"Each window was compared with {history.reference}, by {'; '.join(names)}."]
     if tracks(history.windows):
         lines.append(
             "A window's labels decide its verdict: a loss is a fall beyond both chance and the "
             "detector's least effect. An estimate uses none of its window's labels, and learns "
             "from those of earlier ones, so it is worth less the older those are. "
             "It alarms when its value falls, even if its band still holds the reference, and a few "
-            "labels call that off only if they refute it. "
+            "labels call that off only if they refute it or lift the value. "
             "Bands aim to hold the truth nine times in ten."
         )
     results = [result for window in history for result in window.results.values()]

@@ -199,7 +199,7 @@ def advice(windows: Sequence[Window]) -> list[str]:
             f"their faults: {_faults(ended, but=latest.faults)}."
         )
     if latest.drifted_segments:
-        steps.append(f"Look at the rows where {abridge(latest.drifted_segments, _NAMED)}.")
+        steps.append(f"Look at each of these segments: {abridge(latest.drifted_segments, _NAMED)}.")
     recent = _settled(judged)
     lost = list(filter(is_confirmed, recent[-_RECENT:]))
     if len(lost) > 1 or (lost and lost[-1] is recent[-1]):

@@ -119,7 +119,8 @@ class Scorecard:
             if n_labels < LEAST_LABELS * (1 + bunching * (reference.design_effect - 1)):
                 estimates[i] = _no_wider(estimates[i], priors[i])
         result = judge.result(estimates, SOME_LABELS, len(labelled), harm, from_rows)
-        return _with_standing_alarms(result, judge.alarms(priors) & is_unrefuted)
+        has_fallen = judge.falls(estimates) >= judge.min_effect
+        return _with_standing_alarms(result, judge.alarms(priors) & is_unrefuted & has_fallen)
 
     def by_beliefs(self, expectation: Expectation) -> PerformanceResult:
         """The verdict with none of the batch's own labels."""

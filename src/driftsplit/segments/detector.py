@@ -17,6 +17,7 @@ from driftsplit._stats.calibration import agreeing_threshold
 from driftsplit._tables.grouping import add_by_key
 from driftsplit._tables.partitions import SAMPLE_ROWS, partition
 from driftsplit._tables.rows import Rows
+from driftsplit._tables.schema import Schema
 from driftsplit._typing import ColumnLike, TableLike
 from driftsplit.base import BaseDriftDetector
 from driftsplit.compose.wrapper import Held, WrappedDetector, at_level, fresh, verdict_if_any
@@ -272,9 +273,10 @@ class SegmentedDetector(WrappedDetector):
         drifted += [key for key in self.unfitted_ if key in untested] if rest else []
         drifted += new if strangers else []
         drifted += self._missed(untested, summary.n_rows)
-        return _combined(
+        result = _combined(
             results, untested, drifted, judged, len(self.shares_), self.segmenter_.names
         )
+        return replace(result, unseen_levels=_new_to_all(self.unwrap().schema_, judged))
 
     def _missed(self, untested: dict[Hashable, str], n_rows: int) -> list[Hashable]:
         """The vanished segments that alarm."""
@@ -300,6 +302,19 @@ def _joined(places: list[np.ndarray]) -> np.ndarray:
     return np.sort(np.concatenate([np.empty(0, int), *places]))
 
 
+def _new_to_all(schema: Schema, results: list[DriftResult]) -> dict[Hashable, dict[str, int]]:
+    """The segments' unseen levels, but for those that another part of the reference has."""
+    found = {}
+    for column in schema.categorical:
+        counts = Counter[str]()
+        for result in results:
+            counts.update(result.unseen_levels.get(column.name, {}))
+        pairs = zip(counts.items(), column.codes_of([*counts]), strict=True)
+        if unseen := dict(pair for pair, code in pairs if code == column.unseen_code):
+            found[column.name] = unseen
+    return found
+
+
 def _combined(
     results: dict[Hashable, DriftResult],
     untested: dict[Hashable, str],
@@ -315,10 +330,6 @@ def _combined(
         for name, feature in result.features.items():
             if feature.drift or name not in features or not features[name].drift:
                 features[name] = feature
-    unseen: dict[Hashable, Counter[str]] = {}
-    for result in judged:
-        for name, levels in result.unseen_levels.items():
-            unseen.setdefault(name, Counter()).update(levels)
     reason = f"None of {len(results)} segments drifted."
     if drifted:
         marks = {key: f" ({why})" for key, why in untested.items() if why in (NEW, VANISHED)}
@@ -335,7 +346,6 @@ def _combined(
         pvalue=min(min(pvalues) * n_segments, 1) if pvalues else None,
         features=features,
         skipped={n: why for one in judged for n, why in one.skipped.items() if n not in features},
-        unseen_levels={name: dict(levels) for name, levels in unseen.items()},
         reason=reason,
         columnwise=worst.columnwise,
         detector=worst.detector,
