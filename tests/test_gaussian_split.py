@@ -201,3 +201,13 @@ def test_a_quiet_verdict_says_when_only_some_kinds_of_model_are_hurt(rng):
     assert not result.drift
     assert result.estimated_loss > detector.tolerance
     assert f"Only {result.vote:.0%} of the splits show it, and 60% is drift" in result.reason
+
+
+def test_few_of_a_wide_tables_idle_columns_pass_for_useful(rng):
+    y = rng.integers(2, size=1000)
+    X = rng.normal(size=(1000, 1500))
+    X[:, :5] += y[:, None]
+    detector = ds.GaussianSplitDetector(n_splits=3, random_state=0).fit(X, y)
+    importance = detector.ensemble_.beliefs.known.survey.importance
+    assert importance[:5].all()
+    assert np.count_nonzero(importance[5:]) < 60

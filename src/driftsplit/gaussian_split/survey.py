@@ -11,8 +11,9 @@ from driftsplit._models.learners import Forest, grow_trees
 from driftsplit.gaussian_split.embedding import Embedding
 
 _MOST_COLUMNS = 256
-# Shuffled copies of this many inputs show how much importance noise gets.
-_SHADOWS = 8
+# Shuffled copies of some inputs show how much importance noise gets. Among many idle columns, some
+# would beat a few copies by luck, so a wide table gets one for every so many.
+_SHADOWS, _INPUTS_PER_SHADOW = 8, 32
 _ABOVE_NOISE = 1.25
 _TREES = 12
 _ROWS = 6000
@@ -37,9 +38,10 @@ class Survey:
         """The rows must be in random order."""
         rng = np.random.default_rng(seed)
         inputs, y, width = inputs[:_ROWS], y[:_ROWS], inputs.shape[1]
-        shadows = rng.permuted(inputs[:, rng.integers(width, size=_SHADOWS)], axis=0)
+        n_shadows = max(_SHADOWS, width // _INPUTS_PER_SHADOW)
+        shadows = rng.permuted(inputs[:, rng.integers(width, size=n_shadows)], axis=0)
         n_tried = min(max(_SHADOWS, (width + _SHADOWS) // 2), 64)
-        both = np.empty((len(y), width + _SHADOWS), np.float32, order="F")
+        both = np.empty((len(y), width + n_shadows), np.float32, order="F")
         both[:, :width], both[:, width:] = inputs, shadows
         trees = grow_trees(both, y, _TREES, n_tried, 3, rng, extra=True)
         del both
@@ -56,7 +58,8 @@ class Survey:
 
     def chances(self, inputs: np.ndarray) -> np.ndarray:
         """The forest's class chances, with its shuffled columns held at their centre."""
-        return self.forest.predict(np.pad(inputs, ((0, 0), (0, _SHADOWS))))
+        n_shadows = max(self.forest.feature.max() + 1 - inputs.shape[1], 0)
+        return self.forest.predict(np.pad(inputs, ((0, 0), (0, n_shadows))))
 
 
 def _mean_pvalues(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
