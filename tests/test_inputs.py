@@ -443,7 +443,8 @@ def test_sparse_matrices_and_images_point_to_the_wrapper(name, data):
 @every
 def test_more_columns_than_rows(name, rng):
     wide = (rng.normal(size=(160, 600)) + Y[:160, None]).round()
-    detector = make(name).fit(wide[:100], Y[:100])
+    # On so few rows, one noisy split of four would carry the vote. The default has ten.
+    detector = make(name, **{"n_splits": None} if name == "scores" else {}).fit(wide[:100], Y[:100])
     assert not detector.detect(wide[100:]).drift
     assert detector.detect(wide[100:] + 9).drift
 

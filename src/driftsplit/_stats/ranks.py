@@ -50,7 +50,7 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
         if step == 1:
             return float(best)
         is_promising = np.maximum(above[:, :-1], below[:, 1:]) + step / m > best
-        finer = max(step // 6, 1)
+        finer = max(step // 3, 1)
         offsets = np.append(np.arange(0, step, finer), step)
         points, step = (points[:, :-1][is_promising][:, None] + offsets).clip(max=m - 1), finer
 

@@ -211,8 +211,12 @@ class FrameTable(Table):
         self.names = list(frame.columns)
 
     @cached_property
+    def _dtypes(self) -> dict[Hashable, DType]:
+        return dict(zip(self.names, self.frame.schema.dtypes(), strict=True))
+
+    @cached_property
     def storage(self) -> dict[Hashable, str]:
-        return {name: _storage_of(dtype) for name, dtype in self.frame.schema.items()}
+        return {name: _storage_of(dtype) for name, dtype in self._dtypes.items()}
 
     @property
     def index_names(self) -> list[Hashable]:
@@ -236,7 +240,8 @@ class FrameTable(Table):
     def numbers(self, names: Sequence[Hashable]) -> np.ndarray:
         frame = self._select(names)
         # NumPy has no integers this wide.
-        wide = [name for name, dtype in frame.schema.items() if dtype in (nw.Int128, nw.UInt128)]
+        kinds = nw.Int128, nw.UInt128
+        wide = [str(name) for name in names if isinstance(self._dtypes[name], kinds)]
         if wide:
             frame = frame.with_columns(frame.get_column(name).cast(nw.Float64) for name in wide)
         return frame.to_numpy().astype(float, copy=False)
@@ -294,9 +299,9 @@ def _check_array(array: np.ndarray, container: str, one_column: bool) -> None:
 
 
 def _storage_of(dtype: DType) -> str:
-    if dtype == nw.Float32:
+    if isinstance(dtype, nw.Float32):
         return "float32"
-    if dtype.is_integer() or dtype.is_float():
+    if dtype.is_float() or dtype.is_integer():
         return "number"
     if dtype in (nw.Categorical, nw.Enum, nw.Boolean):
         return "category"
