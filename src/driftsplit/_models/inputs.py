@@ -192,7 +192,9 @@ class ModelInputs:
                 positions[i] = len(values)
                 values.append(value if was_parsed else level_name(value))
         is_ordered = self.dtypes[name] == "ordered"
-        column = pandas.Categorical.from_codes(np.append(positions, -1)[codes].astype(int), values)
+        column = pandas.Categorical.from_codes(
+            np.append(positions, [-1])[codes].astype(int), values
+        )
         if is_ordered or self.dtypes[name] == "category":
             return column.as_ordered() if is_ordered else column
         return pandas.Series(column, index=cast("PandasTable", table).frame.index).astype(

@@ -43,7 +43,7 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
     # Within `step` rows of a coarse point, a gap exceeds that point's by under step / m.
     # So only the neighbourhoods of the nearly largest coarse gaps need a closer look.
     step = math.isqrt(m) // 3
-    points, best = np.append(np.arange(0, m - 1, step), m - 1)[None], 0.0
+    points, best = np.append(np.arange(0, m - 1, step), [m - 1])[None], 0.0
     while True:
         above, below = (side.reshape(points.shape) for side in gaps(points.ravel()))
         best = max(best, above.max(initial=0), below.max(initial=0))
@@ -51,7 +51,7 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
             return float(best)
         is_promising = np.maximum(above[:, :-1], below[:, 1:]) + step / m > best
         finer = max(step // 3, 1)
-        offsets = np.append(np.arange(0, step, finer), step)
+        offsets = np.append(np.arange(0, step, finer), [step])
         points, step = (points[:, :-1][is_promising][:, None] + offsets).clip(max=m - 1), finer
 
 

@@ -97,10 +97,10 @@ def slot_counts(reference: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
         slots = slots_of(reference, values)
         firsts = np.flatnonzero(np.diff(slots, prepend=-1))
         return slots[firsts], np.diff(firsts, append=len(slots))
-    firsts = np.flatnonzero(np.append(True, reference[1:] != reference[:-1])[: len(reference)])
+    firsts = np.flatnonzero(np.append([True], reference[1:] != reference[:-1])[: len(reference)])
     edges = [values.searchsorted(reference[firsts], side) for side in ("left", "right")]
     counts = np.diff(np.column_stack(edges).ravel(), prepend=0, append=len(values))
-    slots = np.append(np.column_stack([2 * firsts, 2 * firsts + 1]).ravel(), 2 * len(reference))
+    slots = np.append(np.column_stack([2 * firsts, 2 * firsts + 1]).ravel(), [2 * len(reference)])
     return slots[counts > 0], counts[counts > 0]
 
 

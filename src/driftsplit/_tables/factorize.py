@@ -133,5 +133,5 @@ def _without_missing(codes: np.ndarray, distinct: list[Hashable]) -> Factors:
     present = [type(value) is str or not is_missing(value) for value in distinct]
     if all(present):
         return codes, distinct
-    renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)
+    renumbered = np.append(np.where(present, np.cumsum(present) - 1, -1), [-1])
     return renumbered[codes], [value for value, kept in zip(distinct, present, strict=True) if kept]

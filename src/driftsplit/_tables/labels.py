@@ -44,7 +44,7 @@ class Labels:
         self.codes, self.distinct = self._table.factorize(self._name)
         if any(map(_is_blank, self.distinct)):
             is_kept = np.array([not _is_blank(label) for label in self.distinct])
-            self.codes = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)[self.codes]
+            self.codes = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), [-1])[self.codes]
             self.distinct = [label for label in self.distinct if not _is_blank(label)]
         self.is_known = self.codes >= 0
         if not (allow_gaps or self.is_known.all()):
@@ -79,7 +79,7 @@ class Labels:
                 f"{classes[:10].tolist()}."
             )
         self._refuse_other_coding(found, classes)
-        return np.append(found, -1)[self.codes]
+        return np.append(found, [-1])[self.codes]
 
     def _refuse_other_coding(self, found: np.ndarray, classes: np.ndarray) -> None:
         """A new class is drift. A known one under another name, or a gap, only looks like it."""

@@ -50,7 +50,7 @@ class LearnNSE:
         said.append(members[-1].says(rows, classes))
         errors = np.average(np.array(said) != truth, axis=1, weights=row_weights)
         errors = errors.clip(_LEAST_ERROR, 0.5)
-        betas, ages = np.append(self.betas, 1), np.append(self.ages, 0)
+        betas, ages = np.append(self.betas, [1]), np.append(self.ages, [0])
         # The published weighted mean over a member's life, kept as a running one.
         recency = expit(_SLOPE * (np.arange(ages.max() + 1) - _CENTRE))
         betas += (recency / recency.cumsum())[ages] * (errors / (1 - errors) - betas)

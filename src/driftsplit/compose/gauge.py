@@ -94,7 +94,7 @@ def _magnitudes(numbers: np.ndarray) -> np.ndarray:
 
 def _longest_hold(column: np.ndarray, commonest: float) -> int:
     """The most rows that a value lasts, if all do and not only the commonest. Otherwise 0."""
-    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    starts = np.flatnonzero(np.append([True], column[1:] != column[:-1]))
     is_other = ~np.isnan(column[starts]) & (column[starts] != commonest)
     lengths = np.diff(starts, append=len(column))[is_other]
     return int(lengths.max()) if lengths.size and lengths.mean() >= _LEAST_HOLD else 0

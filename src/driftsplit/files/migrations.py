@@ -406,7 +406,7 @@ def _ranked(state: _State) -> Record:
         counts = np.zeros((len(state["counts"]), 2 * max(map(len, state["reference"])) + 1), int)
         for row, known, old in zip(counts, state["reference"], state["counts"], strict=True):
             firsts = np.unique(known, return_index=True)[1]
-            row[np.append(np.column_stack([2 * firsts, 2 * firsts + 1]), 2 * len(known))] = old
+            row[np.append(np.column_stack([2 * firsts, 2 * firsts + 1]), [2 * len(known)])] = old
         state["counts"] = sparse.csr_array(counts)
     return _ours(
         "Ranked",

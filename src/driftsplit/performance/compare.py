@@ -171,7 +171,7 @@ class Comparison(LabelRequest):
         if positive is None:
             return self.target.truth(labels, allow_gaps=True)
         is_positive = class_positions(found.distinct, np.array([positive])) == 0
-        return np.append(is_positive, np.nan)[found.codes]
+        return np.append(is_positive, [np.nan])[found.codes]
 
     def _positive(self, labels: ColumnLike) -> Hashable:
         """Chances alone do not name their classes. Of two, the greater is the positive one."""

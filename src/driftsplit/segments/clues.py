@@ -108,7 +108,7 @@ def _value_bins(column: np.ndarray, is_numeric: bool, n_batch: int) -> np.ndarra
     distinct, places = np.unique(column, return_inverse=True)
     new, old = (np.bincount(part, minlength=len(distinct)) for part in np.split(places, [n_batch]))
     if is_numeric:
-        known = np.append(column[n_batch:][~np.isnan(column[n_batch:])], 0)
+        known = np.append(column[n_batch:][~np.isnan(column[n_batch:])], [0])
         shares = [0.005, *np.arange(1, _VALUE_BINS) / _VALUE_BINS, 0.995]
         bins = np.quantile(known, shares, method="lower").searchsorted(column)
         # Ties would leave a value below the least in the same bin as it.

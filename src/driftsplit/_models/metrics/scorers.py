@@ -53,7 +53,7 @@ def _labels(values: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     if (values == len(classes)).any():
         # Labels that the reference lacks are one more class.
         other = "other" if classes.dtype.kind in "UO" else classes.max() + 1
-        classes = np.append(classes, other)
+        classes = np.append(classes, [other])
     return classes[values.astype(int)]
 
 
