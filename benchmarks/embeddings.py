@@ -71,7 +71,7 @@ def new_topic(options, name, n_rows, seed):
     """A tenth of a batch is of classes that the reference lacks. Both are one column of vectors."""
     rng, stored = np.random.default_rng(seed), embedded(options.data, name, options.cache)
     X, y = stored["X"], stored["y"]
-    is_new = y * 10 // (y.max() + 1) == seed % 10
+    is_new = np.isin(y, np.array_split(np.unique(y), 10)[seed % 10])
     old, new = rng.permutation(np.flatnonzero(~is_new)), rng.permutation(np.flatnonzero(is_new))
 
     def frame(rows):
