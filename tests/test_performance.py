@@ -43,6 +43,13 @@ def changed(seed, n_rows=1000):
     return X, np.where(X["region"] == "north", 1 - y, y)
 
 
+def test_a_loss_names_no_column_that_stayed_as_it_was():
+    X, y = changed(23)
+    audit = fitted().audit(X, n_labels=200)
+    for result in (fitted().detect(X, y), audit.judge(y[audit.rows])):
+        assert (result.drift, result.drifted_features) == (True, [])
+
+
 def hard_rows(n_rows=20_000):
     X, y = customers(n_rows, seed=23)
     is_hard = X["income"].between(0.75, 1.75).to_numpy()

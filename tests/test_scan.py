@@ -238,12 +238,22 @@ def test_a_column_that_moves_in_steps_is_not_stuck_but_a_lamp_can_be(rng):
     assert [dict(window.faults) for window in history] == [{}] * 7 + [{"lamp": "stuck"}]
 
 
-def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng):
+@pytest.mark.parametrize("growth", [2, 10])
+def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng, growth):
     when = pd.date_range("2011-01-01", "2013-06-30 23:00", freq="h")
     frame = pd.DataFrame({"when": when, "month": when.month, "day": when.day})
     frame.loc[when >= "2013-06", "day"] = 31
-    frame = frame[(when >= "2013") | (rng.random(len(when)) < 0.5)]
+    frame = frame[(when >= "2013") | (rng.random(len(when)) < 1 / growth)]
     options = {"time": "when", "period": "month", "reference": "2013-01-01"}
     for detector in (ds.TabularDetector(), ds.TimeCalibratedDetector(window=720)):
         history = ds.scan(detector, frame, **options)
         assert [dict(window.faults) for window in history] == [{}] * 5 + [{"day": "stuck"}]
+
+
+def test_a_week_that_has_only_begun_may_show_one_weekday(rng):
+    when = pd.date_range("2024-01-01", "2024-07-08 23:00", freq="h")
+    frame = pd.DataFrame({"when": when, "weekday": when.day_of_week, "load": rng.random(len(when))})
+    frame.loc[when >= "2024-07-08", "load"] = 0.5
+    frame = frame[(when >= "2024-07-01") | (rng.random(len(when)) < 0.3)]
+    history = ds.scan(ds.TabularDetector(), frame, time="when", period="week", reference="2024-07")
+    assert [dict(window.faults) for window in history] == [{}, {"load": "stuck"}]

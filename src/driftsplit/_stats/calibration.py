@@ -176,11 +176,13 @@ def name_columns(
     *,
     drift: bool,
     alpha: float,
+    has_moved: bool = True,
 ) -> dict[Hashable, FeatureResult]:
     """The columns' records for a whole-row verdict.
 
     Behind an alarm are those that are significant and at least a fifth as strong as the
-    strongest. If the change is spread so thinly that none is, the strongest stands for it.
+    strongest. If the alarm shows that something `has_moved`, but so thinly that none is, the
+    strongest stands for it.
     """
     effects = np.maximum(effects, 0)
     is_clear = effects > 0
@@ -189,7 +191,7 @@ def name_columns(
     if is_clear.any():
         is_named = is_clear & (effects >= effects[is_clear].max() / 5)
     else:
-        is_named = (effects == effects.max()) & (effects > 0)
+        is_named = (effects == effects.max()) & (effects > 0) & has_moved
     shown = [None] * len(names) if pvalues is None else pvalues.tolist()
     records = zip(names, is_named.tolist(), effects.tolist(), shown, strict=True)
     return {

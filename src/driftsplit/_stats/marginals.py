@@ -48,12 +48,16 @@ class Marginals:
         design_effect: Numeric,
         drift: bool,
         alpha: float,
+        *,
+        has_moved: bool = True,
     ) -> dict[Hashable, FeatureResult]:
         """A result's `features`."""
         if not names:
             return {}
         gaps, pvalues = self.moves(cells, design_effect)
-        if self.importance is None:
-            return name_columns(names, gaps, pvalues, "gap", drift=drift, alpha=alpha)
-        weighted = self.importance * gaps
-        return name_columns(names, weighted, pvalues, "importance × gap", drift=drift, alpha=alpha)
+        test = "gap"
+        if self.importance is not None:
+            gaps, test = self.importance * gaps, "importance × gap"
+        return name_columns(
+            names, gaps, pvalues, test, drift=drift, alpha=alpha, has_moved=has_moved
+        )

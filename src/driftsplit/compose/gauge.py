@@ -11,7 +11,9 @@ import numpy as np
 
 from driftsplit._models.encoding import Scale
 from driftsplit._tables.batch import Batch
+from driftsplit._tables.rows import Rows
 from driftsplit._tables.schema import Schema
+from driftsplit._tables.span import Pace
 from driftsplit._tables.vectors import Part
 from driftsplit.summary import every_nth
 
@@ -37,7 +39,8 @@ _SIZE_PLACES = np.array([0.25, 0.5, 0.9])
 # A value that fills this share of the reference may well fill most of a sound window.
 _COMMON_SHARE = 0.2
 _LEAST_RISE = 0.1
-# A column moves in steps if its values last this many rows. As traffic grows, so do its steps.
+# A column moves in steps if its values last this many rows. Where windows are counts of
+# rows, its steps grow with traffic.
 _LEAST_HOLD, _HOLD_MARGIN = 10, 4
 _MOST_COLUMNS_IN_STEP = 200
 _RIDGE = 0.05
@@ -92,12 +95,12 @@ def _magnitudes(numbers: np.ndarray) -> np.ndarray:
     return np.where(n_known >= _LEAST_ROWS, np.log(_at(sizes, n_known, _SIZE_PLACES)), np.nan)
 
 
-def _longest_hold(column: np.ndarray, commonest: float) -> int:
-    """The most rows that a value lasts, if all do and not only the commonest. Otherwise 0."""
+def _holds(column: np.ndarray, commonest: float) -> tuple[float, float]:
+    """The mean and the most rows that a value lasts, leaving out the commonest."""
     starts = np.flatnonzero(np.append([True], column[1:] != column[:-1]))
     is_other = ~np.isnan(column[starts]) & (column[starts] != commonest)
     lengths = np.diff(starts, append=len(column))[is_other]
-    return int(lengths.max()) if lengths.size and lengths.mean() >= _LEAST_HOLD else 0
+    return (float(lengths.mean()), float(lengths.max())) if lengths.size else (0.0, 0.0)
 
 
 @dataclass
@@ -111,10 +114,13 @@ class Gauge:
         The commonest values, in order, with their shares of the known ones.
     holds : ndarray
         For a column that moves in steps, such as a monthly rate, the rows of its longest. Else 0.
+    mean_holds : ndarray
+        The rows that a value lasts on average, for every column.
     seen : list of ndarray
         For each categorical column, which codes occur.
     partners : ndarray of shape (n_numeric, n_numeric) or None
         Turns the columns' levels into what the other columns leave unexplained of each.
+    pace : Pace
     """
 
     scale: Scale
@@ -123,12 +129,14 @@ class Gauge:
     common: np.ndarray
     common_shares: np.ndarray
     holds: np.ndarray
+    mean_holds: np.ndarray
     seen: list[np.ndarray]
     partners: np.ndarray | None
+    pace: Pace
 
     @classmethod
-    def learn(cls, schema: Schema, values: np.ndarray, share: float) -> Gauge:
-        """From the `column_values` of this share of the reference's rows, in time order."""
+    def learn(cls, schema: Schema, values: np.ndarray, rows: Rows) -> Gauge:
+        """From the `column_values` of a sample of the reference's rows, in time order."""
         n_numeric = len(schema.numeric)
         seen = [
             np.bincount(codes[~np.isnan(codes)].astype(int), minlength=column.n_codes) > 0
@@ -150,11 +158,16 @@ class Gauge:
             precision = np.linalg.inv(covariance + _RIDGE * np.eye(n_numeric))
             partners = precision / precision.diagonal()[:, None]
         gaps = np.isnan(values).mean(axis=0)
-        holds = np.array(list(map(_longest_hold, in_order.T, common[0]))) / share
-        return cls(scale, _magnitudes(numbers), gaps, common, shares, holds, seen, partners)
+        means, longest = np.reshape(list(map(_holds, in_order.T, common[0])), (-1, 2)).T
+        holds = np.where(means >= _LEAST_HOLD, longest / rows.share, 0)
+        magnitudes, pace = _magnitudes(numbers), Pace.learn(rows)
+        return cls(scale, magnitudes, gaps, common, shares, holds, means, seen, partners, pace)
 
     def read(self, values: np.ndarray, n_rows: float) -> np.ndarray:
-        """The moves of a window of `n_rows`, from a sample: (len(MEASURES), n_columns)."""
+        """A window's moves, from a sample: (len(MEASURES), n_columns).
+
+        It lasts as long as `n_rows` of the reference do.
+        """
         n_numeric = len(self.scale.centre)
         ordered = np.sort(values, axis=0)
         n_known = np.count_nonzero(~np.isnan(values), axis=0)
@@ -173,7 +186,7 @@ class Gauge:
             codes = ordered[: n_known[j], j].astype(int)
             moves[NEW_LEVELS][j] = stretched(np.count_nonzero(~seen[codes]) / len(values))
         # Within one step, a column shows a single value, and that tells nothing of its source.
-        spans_steps = n_rows > _HOLD_MARGIN * self.holds
+        spans_steps = n_rows > _HOLD_MARGIN * np.maximum(self.holds, self.mean_holds)
         moves[UNIT] *= spans_steps
         should_vary = spans_steps & (self.common_shares[0] < 1)
         moves[STUCK], moves[STUCK_AT_COMMON] = should_vary * np.array(self._piles(ordered, n_known))

@@ -15,6 +15,7 @@ from driftsplit._stats.calibration import agreeing_threshold
 from driftsplit._tables.labels import Labels
 from driftsplit._tables.partitions import reference_rows
 from driftsplit._tables.rows import Rows
+from driftsplit._tables.span import Span
 from driftsplit._tables.table import Table
 from driftsplit._typing import ColumnLike, TableLike
 from driftsplit.base import BaseDriftDetector
@@ -135,7 +136,7 @@ class TimeCalibratedDetector(WrappedDetector):
         self._adopt(fitted_on(self.detector, replace(rows, is_calibrated=not self.judges_loss)))
         self.gauge_ = None
         if not self.judges_loss:
-            self.gauge_ = Gauge.learn(self.unwrap().schema_, self._values(rows), rows.share)
+            self.gauge_ = Gauge.learn(self.unwrap().schema_, self._values(rows), rows)
 
     def _in_time(self, window: int) -> BaseDriftDetector:
         return self
@@ -193,7 +194,7 @@ class TimeCalibratedDetector(WrappedDetector):
             chosen = rows if len(rows) <= cap else rows.take(sample_positions(len(rows), cap, 0))
             values = self._values(chosen)
         sample = RowSample(values, len(rows) * bool(len(values)), cap, 0)
-        return replace(summary, value=(summary.value, sample))
+        return replace(summary, value=(summary.value, sample, Span.in_time(rows)))
 
     def _inner_summary(self, summary: Summary) -> Summary:
         return replace(summary, value=summary.value[0])
@@ -207,7 +208,7 @@ class TimeCalibratedDetector(WrappedDetector):
         else:
             moves[0, 0] = result.effect
         if self.gauge_ is not None and values.size:
-            reading = self.gauge_.read(values, summary.n_rows)
+            reading = self.gauge_.read(values, self.gauge_.pace.usual_rows(summary.value[2]))
             moves[1:] = gauge.by_column(self.unwrap().schema_, reading)
         return moves
 

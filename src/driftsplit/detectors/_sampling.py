@@ -72,10 +72,14 @@ class SamplingDetector(BaseDriftDetector):
             "far out of range or in another unit.",
         )
 
-    def _moved_columns(self, cells: np.ndarray, drift: bool) -> dict[Hashable, FeatureResult]:
+    def _moved_columns(
+        self, cells: np.ndarray, drift: bool, *, has_moved: bool = True
+    ) -> dict[Hashable, FeatureResult]:
         """Name the columns whose own distribution moved, for a measure that cannot say."""
         names, design_effects = self.schema_.tested_names, self._design_effects(len(cells))
-        return self.marginals_.records(names, cells, design_effects, drift, self.alpha)
+        return self.marginals_.records(
+            names, cells, design_effects, drift, self.alpha, has_moved=has_moved
+        )
 
     def _row_result(self, verdict: Verdict, cells: np.ndarray, reason: str) -> DriftResult:
         """The result of a test of whole rows."""

@@ -97,7 +97,7 @@ def _score_table(history: DriftHistory, found: list[Track]) -> str:
         n_labels, source = (columns[found[0].prefix + name][i] for name in ("n_labels", "source"))
         source = "earlier labels" if source == LATE_LABELS else source or "–"
         rows.append([*row, str(source), f"{n_labels or 0:,} of {window.n_rows:,}"])
-    return table([*header, "Rests on", "Own labels"], rows[::-1], _LATEST_WINDOWS)
+    return table([*header, "Rests on", "Own labels used"], rows[::-1], _LATEST_WINDOWS)
 
 
 def _verdict(window: Window) -> str:

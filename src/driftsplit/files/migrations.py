@@ -127,8 +127,10 @@ def _gauge(strays: _State, width: int) -> Record:
         common=common,
         common_shares=shares,
         holds=np.zeros(width),
+        mean_holds=np.zeros(width),
         seen=[np.arange(n + 2) < n for n in n_levels],
         partners=None,
+        pace=_ours("Pace", rate=0.0, tick=0.0),
     )
 
 

@@ -13,6 +13,7 @@ from driftsplit._tables.batch import Batch
 from driftsplit._tables.profile import ColumnProfile
 from driftsplit._tables.rows import Rows
 from driftsplit._tables.schema import Schema
+from driftsplit._tables.span import Span
 from driftsplit._tables.table import Table
 from driftsplit._tables.vectors import owner
 from driftsplit.base import BaseDriftDetector
@@ -56,7 +57,7 @@ class ColumnWatch:
         schema = detector.unwrap().schema_.with_vectors_in_brief(table)
         batch = schema.read(table)
         values, edges = column_values(schema, batch), bin_edges(batch.numbers)
-        known = Gauge.learn(schema, values, reference.share)
+        known = Gauge.learn(schema, values, reference)
         if limits is None:
             limits = _fault_limits(schema, known, values, np.array(sizes), reference.share)
         sample = values[every_nth(len(values), _ROWS_DRAWN)].copy()
@@ -68,20 +69,22 @@ class ColumnWatch:
         values = column_values(self.schema, batch.sample(gauge.WINDOW_ROWS, 0))
         sample = RowSample(values, len(batch), gauge.WINDOW_ROWS, 0)
         unseen = {name: commonest(counts) for name, counts in batch.unseen.items()}
-        return Summary((sample, *_counts(self.schema, self.edges, batch)), len(batch), unseen)
+        counts = _counts(self.schema, self.edges, batch)
+        return Summary((sample, Span.in_time(rows), *counts), len(batch), unseen)
 
     def psi(self, summary: Summary) -> dict[Hashable, float]:
         """As `PSIDetector` has it."""
         names = self.schema.tested_names
         tables = LevelTables.of(
-            names, self.counts, summary.value[1:], summary, np.ones(len(names)), len(self.edges)
+            names, self.counts, summary.value[2:], summary, np.ones(len(names)), len(self.edges)
         )
         indices = self.schema.by_column(psi_indices(tables)[0]).tolist()
         return dict(zip(self.schema.column_names, indices, strict=True))
 
     def faults(self, summary: Summary) -> dict[Hashable, str]:
         """The columns that show more of a fault than windows of the reference do."""
-        moves = _fault_moves(self.schema, self.gauge, summary.value[0].rows, summary.n_rows)
+        sample, span = summary.value[:2]
+        moves = _fault_moves(self.schema, self.gauge, sample.rows, self.gauge.pace.usual_rows(span))
         ratios = moves / self.limits.at(summary.n_rows)
         return {
             name: gauge.fault_name(column)

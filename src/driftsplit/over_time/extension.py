@@ -12,11 +12,12 @@ from sklearn.utils import check_scalar
 
 from driftsplit._tables.partitions import Partitions
 from driftsplit._tables.rows import Rows
+from driftsplit._tables.span import Span
 from driftsplit.over_time.arrivals import Arrivals
 from driftsplit.over_time.watch import Finding
 from driftsplit.over_time.watchlist import Watchlist
 from driftsplit.over_time.window import Window
-from driftsplit.over_time.windows import Cut, Cutter, Plan, Progress, Span, cuts_of, timed
+from driftsplit.over_time.windows import Cut, Cutter, Plan, Progress, cuts_of, timed
 from driftsplit.performance.result import ALL_LABELS
 
 

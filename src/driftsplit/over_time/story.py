@@ -153,7 +153,7 @@ def course(windows: Sequence[Window]) -> list[str]:
     labelled = _settled(judged)
     is_lost = [is_confirmed(one) or one.verdict == SEGMENT_LOSS for one in labelled]
     shown = "In hindsight, labels show a loss" if _needs_hindsight(judged) else "Labels show a loss"
-    lines += _lasting(shown, "labelled window", labelled, is_lost)
+    lines += _lasting(shown, "window with enough labels", labelled, is_lost)
     if labelled and labelled[-1] is not judged[-1]:
         lines.append(
             f"After {labelled[-1].label} the labels are too few, and a loss can go unseen."

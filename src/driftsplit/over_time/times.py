@@ -137,8 +137,9 @@ class Periods:
         if self.unit is None:
             return times + self.length
         starts = times.astype(f"M8[{self.unit}]")
-        moved = starts + int(self.length)
-        latest = (moved + 1).astype("M8[us]") - np.timedelta64(1, "us")
+        unit = np.ones((), f"m8[{self.unit}]")
+        moved = starts + int(self.length) * unit
+        latest = (moved + unit).astype("M8[us]") - np.timedelta64(1, "us")
         return np.minimum(moved + (times - starts), latest)
 
     def start(self, number: int) -> Time:

@@ -18,6 +18,7 @@ from driftsplit._parameters import check_share
 from driftsplit._tables.grouping import positions_by_value
 from driftsplit._tables.partitions import Partitions, WholeTable
 from driftsplit._tables.rows import Rows
+from driftsplit._tables.span import Span, row_times
 from driftsplit.over_time.times import PERIODS, Periods, Time, as_datetime, plain_time, with_times
 
 #: A number of rows, a share of them, or the time before which they lie.
@@ -33,24 +34,6 @@ _LEAST_FILLED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class Span:
-    """A number of rows, and their first and last times."""
-
-    n_rows: int
-    ends: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Rows) -> Span:
-        """Of rows that have been timed or numbered."""
-        return cls(len(rows), _ends(_times(rows)))
-
-    def __add__(self, other: Span) -> Span:
-        if not (self.n_rows and other.n_rows):
-            return self if self.n_rows else other
-        return Span(self.n_rows + other.n_rows, _ends(np.append(self.ends, other.ends)))
-
-
-@dataclass(frozen=True)
 class Outline:
     """The span of a whole table, with its distinct times as long as they are few."""
 
@@ -61,21 +44,13 @@ class Outline:
     @classmethod
     def of(cls, rows: Rows) -> Outline:
         """Of one part."""
-        return cls(Span.of(rows), _snapshots(_times(rows)), "instant" in rows.beside)
+        return cls(Span.of(rows), _snapshots(row_times(rows)), "instant" in rows.beside)
 
     def __add__(self, other: Outline) -> Outline:
         if not (self.span.n_rows and other.span.n_rows):
             return self if self.span.n_rows else other
         snapshots = _snapshots(np.append(self.snapshots, other.snapshots))
         return Outline(self.span + other.span, snapshots, self.is_zoned)
-
-
-def _times(rows: Rows) -> np.ndarray:
-    return np.asarray(rows.beside["time"]) if "time" in rows.beside else rows.positions
-
-
-def _ends(times: np.ndarray) -> np.ndarray:
-    return times[[times.argmin(), times.argmax()]] if len(times) else times
 
 
 def _snapshots(times: np.ndarray) -> np.ndarray:
@@ -118,7 +93,7 @@ class Cutter:
         """Each row's window."""
         if self.periods is None:
             return (rows.positions - self.limit) // self.window
-        return self.periods.number(_times(rows))
+        return self.periods.number(row_times(rows))
 
     def __call__(self, rows: Rows) -> dict[Hashable, np.ndarray]:
         later = np.flatnonzero(~self.is_reference(rows))
@@ -185,12 +160,12 @@ def _window_rows(cutter: Cutter, key: int, rows: Rows) -> Rows:
 
 def in_time_order(rows: Rows) -> Rows:
     """Rows that have been timed or numbered, sorted."""
-    times = np.asarray(rows.beside.get("instant", _times(rows)))
+    times = np.asarray(rows.beside.get("instant", row_times(rows)))
     return rows if (times[1:] >= times[:-1]).all() else rows.take(np.argsort(times, kind="stable"))
 
 
 def _times_alone(rows: Rows) -> Rows:
-    return replace(rows, X=_times(rows))
+    return replace(rows, X=row_times(rows))
 
 
 def _moved_on(first_row: int, rows: Rows) -> Rows:

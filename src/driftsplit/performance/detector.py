@@ -351,7 +351,9 @@ class PerformanceDetector(ModelDetector):
         return self._with_columns(self._scorecard.test(summary.value, summary.n_rows), summary)
 
     def _with_columns(self, result: PerformanceResult, summary: Summary) -> PerformanceResult:
-        return replace(result, features=self._moved_columns(self._cells(summary), result.drift))
+        # A score can fall while every column stays as it was.
+        features = self._moved_columns(self._cells(summary), result.drift, has_moved=False)
+        return replace(result, features=features)
 
     def _finished(self, result: PerformanceResult, summary: Summary) -> PerformanceResult:
         return cast("PerformanceResult", self._vetted(self._with_columns(result, summary), summary))
@@ -426,7 +428,7 @@ class PerformanceDetector(ModelDetector):
         batch = self._read(found)
         rows = self._keeper.in_detail(batch)
         expectation = scorecard.expect(rows, n_rows)
-        features = self._moved_columns(rows.cells, True)
+        features = self._moved_columns(rows.cells, True, has_moved=False)
         summary = replace(self._outline(Table.of(found.X, one_column=True), batch), n_rows=n_rows)
         unlabelled = self._completed(
             replace(scorecard.by_beliefs(expectation), features=features), summary
