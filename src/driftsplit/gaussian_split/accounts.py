@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtri, expit
 
 from driftsplit._models.encoding import RowEncoder
 from driftsplit.gaussian_split.damage import Damage, Sample
@@ -44,6 +44,10 @@ _ROWS_PER_COLUMN = 5
 _LONE_CORRELATION_WEIGHT = 3.0
 # Selected rows are never strange. Each step of this size in strangeness counts e-fold.
 _STRANGENESS_STEP = 0.05
+# Familiar rows that repair makes strange were never damaged. Each step of this size counts e-fold.
+_SPOILING_STEP = 0.2
+# The p-value from which class shares count as new. It is that of a clear move of a margin.
+_NEW_SHARES = 0.005
 # Rows that are more familiar than the reference's own are hardly more evidence than those.
 _LEAST_STRANGENESS = -0.02
 # What a selection is charged if it explains nothing but the columns that it bends into shape.
@@ -130,13 +134,15 @@ class KnownRows:
         axes: np.ndarray,
         folds: np.ndarray,
         design_effects: np.ndarray,
+        also_needed: np.ndarray | float = 0.0,
     ) -> KnownRows:
-        """From rows in random order, and their folds."""
+        """From rows in random order, their folds, and any further importance of the columns."""
         kept, embedding = slice(_KNOWN_ROWS), survey.embedding
         importance = survey.importance[embedding.sources]
         neighbourhood = Neighbourhood.learn(embedding(cells[kept]), importance, folds[kept] == 0)
-        n_watched = np.clip(np.count_nonzero(survey.importance), *_COLUMNS_WATCHED)
-        watched = np.sort(np.argsort(-survey.importance, kind="stable")[:n_watched])
+        needed = survey.importance + also_needed
+        n_watched = np.clip(np.count_nonzero(needed), *_COLUMNS_WATCHED)
+        watched = np.sort(np.argsort(-needed, kind="stable")[:n_watched])
         usual_far = _far_shares(encoder, cells, watched)
         known = cells[kept][:, watched]
         return cls(
@@ -157,16 +163,22 @@ class KnownRows:
     def _values(self, watched_cells: np.ndarray) -> np.ndarray:
         return np.where(watched_cells == self._unseen, np.nan, watched_cells)
 
+    def shows_new_shares(self, chances: np.ndarray, ratios: np.ndarray) -> bool:
+        """A likelihood ratio test of the class shares, which can move while no margin does."""
+        design = np.average(self._design, weights=self.survey.importance[self.watched])
+        inflation = design * (1 + chances.shape[1] / len(self.cells))
+        evidence = 2 * np.log(ratios @ chances + 1e-12).sum() / inflation
+        return bool(evidence > chdtri(len(ratios) - 1, _NEW_SHARES))
+
     def weigh(
         self, cells: np.ndarray, axes: np.ndarray, class_weights: np.ndarray | None, seed: int
     ) -> Weighing:
-        """Weigh the accounts. `class_weights` give the known rows the batch's class shares."""
+        """Weigh the accounts. `class_weights` give the known rows new class shares, if any."""
         batch = Sample.of(self._values(cells[:, self.watched]), len(cells))
         damage = Damage.assess(self._sample, batch, self._design)
         if not damage.is_found:
-            return Weighing(
-                {SELECTION: 1.0}, damage, cells, cells, False, self._outside(cells, damage)
-            )
+            outside, uses_classes = self._outside(cells, damage), class_weights is not None
+            return Weighing({SELECTION: 1.0}, damage, cells, cells, uses_classes, outside)
         selection = Selection.of_all(*self.cells.shape)
         # Gaps and lost correlations are no selection's doing unless some margin moved with them.
         if damage.moved.any():
@@ -224,6 +236,8 @@ class KnownRows:
         tolerated = _TOLERATED_COST + _TOLERATED_SHARE * to_explain
         tolerated += min(_ROWS_PER_COLUMN * len(self.watched) / len(self.cells), 1)
         tolerated *= np.exp(-max(before, _LEAST_STRANGENESS) / _STRANGENESS_STEP)
+        spoilt = after - 2 * max(before, 0) - _STRANGENESS_STEP
+        tolerated *= np.exp(max(spoilt, 0) / _SPOILING_STEP)
         is_selection = 1 / (1 + (unexplained / tolerated) ** 3)
 
         # Real damage is what repair undoes: it makes strange rows familiar.

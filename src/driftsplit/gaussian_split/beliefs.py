@@ -124,6 +124,8 @@ class ClassBeliefs:
         scores, survey = Scores.fit(
             encoder, cells, y, n_classes, groups, folds, n_scores, seed, n_jobs
         )
+        # The scores need their own columns repaired, whichever ones the model uses.
+        scored = survey.importance
         if outputs is not None:
             survey = _mimic(survey, cells, outputs.prediction, n_classes, seed)
         first = slice(_CHANCES_KEPT // n_classes)
@@ -139,7 +141,9 @@ class ClassBeliefs:
             with_model = Calibration.fit(terms + model_terms(outputs, n_classes), y)
         chances = alone(terms)[0]
         shares = chances.mean(axis=1)
-        known = KnownRows.learn(encoder, survey, cells, _axes(chances), folds, design_effects)
+        known = KnownRows.learn(
+            encoder, survey, cells, _axes(chances), folds, design_effects, scored
+        )
         labelled = labelled_gaussians(probabilities, y)
         usual = Refit.run(labelled, probabilities, shares).gaussians
         labels = y[: len(known.cells)]
@@ -170,7 +174,9 @@ class ClassBeliefs:
         alone = self.chances(probabilities, None)
         mean = alone.mean(axis=0)
         ratios, shares_converged = refit_shares(mean, self.shares)
-        class_weights = None if self.known_labels is None else ratios[self.known_labels]
+        class_weights = None
+        if self.known_labels is not None and self.known.shows_new_shares(mean, ratios):
+            class_weights = ratios[self.known_labels]
         weighing = self.known.weigh(cells, _axes(mean), class_weights, self.seed)
         if outputs is not None and self.answer_distances is not None:
             weighing = weighing.doubting_answers(_distance(outputs, mean), *self.answer_distances)

@@ -12,7 +12,7 @@ from driftsplit._stats.ranks import ks_gap
 # A margin has moved past this many standard errors of Kolmogorov's statistic, squared: p = 0.005.
 CLEAR_MOVE = 3.0
 _STANDARD_ERRORS = 3.5
-_INTACT = 0.9
+_INTACT, _LOST = 0.9, 0.1
 _DISCOVERY_RATE = 0.02
 # A pile of one value explains a move if the gap shrinks to this share without it.
 _GAP_LEFT_BY_A_PILE = 0.4
@@ -140,6 +140,11 @@ class Damage:
         change = ((batch.correlation - before) / deviations) ** 2
         left = ((batch.correlation - expected) / deviations) ** 2
         decoupling = np.maximum((change - left).sum(axis=1), 0) * (retained < 1) / 4
+        # A column that is turned upside down is lost too, but its correlations only change sign.
+        turned = ((np.abs(batch.correlation) - np.abs(before)) / deviations) ** 2
+        left = np.where(
+            np.minimum.outer(retained, retained) < _LOST, np.minimum(left, turned), left
+        )
         misfit = np.sqrt(max(np.mean((left - 2) * deviations**2), 0))
         return cls(known, batch, new_blanks, gaps, surprise, retained, decoupling, float(misfit))
 

@@ -19,6 +19,7 @@ from driftsplit.gaussian_split.beliefs import ClassBeliefs, Reading, ReferenceRe
 from driftsplit.gaussian_split.boundary import Gaussians, bayes_boundary, misclassification_area
 from driftsplit.gaussian_split.refit import Refit, gaussian_log_odds
 from driftsplit.gaussian_split.result import GaussianSplitResult, Mixture, Split, SplitResult
+from driftsplit.gaussian_split.scores import mean_answers
 from driftsplit.gaussian_split.vote import Settings, Vote
 from driftsplit.gaussian_split.yardstick import Yardstick
 from driftsplit.result import FeatureResult, NoVerdictError
@@ -86,10 +87,14 @@ class ScoreSplits:
         splits = cls(schema.tested_names, classes, settings.scoring, beliefs, [], n_rows)
         groups = None if reference.groups is None else reference.groups[:n_rows]
         judged = splits._judged(reading.probabilities, outputs and outputs.take(slice(n_rows)))
+        aim = None
+        if outputs is None:
+            # A deployed model is likelier to match all scores together than any one of them.
+            aim = splits.metric(mean_answers(reading.probabilities), Outcomes.known(y[:n_rows]))
         for answers, selected, alone in zip(judged, reading.selected, reading.alone, strict=True):
             chances = Outcomes.of_classes(selected.T), Outcomes.of_classes(alone.T)
             yardstick = Yardstick.measure(
-                splits.metric, answers, y[:n_rows], *chances, None, groups
+                splits.metric, answers, y[:n_rows], *chances, None, groups, aim
             )
             if not np.isfinite(yardstick.score):
                 raise NoVerdictError(f"{settings.scoring[0]} is not defined on the reference.")

@@ -19,6 +19,9 @@ _LARGEST_WEIGHT = 100.0
 _UNEVEN = 0.05
 # A column that has collapsed looks like a selection of this share of the rows, or less.
 _SLIVER = 0.025
+# In units of `misfit_cost`: what a condition must explain; and the head start of new class shares,
+# since a column's condition has the unfair gift of fitting its own margin exactly.
+_LEAST_GAIN, _CLASS_CREDIT = 0.25, 0.5
 
 
 def misfit_cost(surprise: np.ndarray) -> np.ndarray:
@@ -112,8 +115,10 @@ def find_selection(
         weights /= weights.sum(axis=1, keepdims=True)
         new_shares, new_surprise = compare(weights)
         costs = misfit_cost(new_surprise[:, :n_columns])
+        if factors[-1] is class_weights:
+            costs[-1] -= _CLASS_CREDIT
         best = int(costs.argmin())
-        if costs[best] > misfit_cost(surprise[:n_columns]) - 0.25:
+        if costs[best] > misfit_cost(surprise[:n_columns]) - _LEAST_GAIN:
             break
         uses_classes = factors[best] is class_weights
         bent = selection.bent
