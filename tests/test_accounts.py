@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 import driftsplit as ds
@@ -95,6 +96,71 @@ def test_columns_that_wander_by_themselves_are_hardly_damage(rng):
     with WITHOUT["the allowance for wandering"]():
         without = mean_error()
     assert mean_error() < 0.7 * without
+
+
+def test_class_shares_can_move_while_no_margin_does():
+    def faint(n_rows, seed, share):
+        rng = np.random.default_rng(seed)
+        y = (rng.random(n_rows) < share).astype(int)
+        return rng.normal(size=(n_rows, 30)) + 0.25 * y[:, None], y
+
+    model, old = LogisticRegression().fit(*faint(3000, 0, 0.1)), faint(4000, 1, 0.1)
+    detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*old)
+    batches = [faint(1000, seed, 0.22) for seed in range(2, 7)]
+    estimated = np.mean([detector.detect(X).estimated_loss for X, _ in batches])
+    true = model.score(*old) - np.mean([model.score(*batch) for batch in batches])
+    assert estimated == pytest.approx(true, abs=0.04)
+
+
+def test_a_column_that_changes_sign_is_damage():
+    batch, y = with_first(-X[:, 0])
+    assert fitted().detect(batch).account == "damage"
+    assert error(batch, y) < 0.08
+
+
+def test_columns_that_the_model_ignores_are_repaired_for_the_scores():
+    def wide(seed):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=1500)
+        X = rng.normal(size=(1500, 100))
+        X[:, [0, *range(92, 100)]] += 0.7 * y[:, None]
+        return X, y
+
+    (X_train, y_train), (batch, _) = wide(0), wide(2)
+    model = LogisticRegression().fit(X_train * (np.arange(100) == 0), y_train)
+    detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*wide(1))
+    batch[:, 92:] += 2
+    assert abs(detector.detect(batch).estimated_loss) < 0.03
+
+
+def test_familiar_rows_that_repair_would_spoil_are_a_selection():
+    responses = np.random.default_rng(0).lognormal(0, 0.3, size=(6, 60))
+
+    def sensors(n_rows, seed, first_share):
+        rng = np.random.default_rng(seed)
+        y = rng.choice(6, size=n_rows, p=np.array([first_share, 1, 1, 1, 1, 1]) / (5 + first_share))
+        dose = rng.choice([1, 2, 3, 5, 8], (n_rows, 1))
+        return dose * responses[y] * rng.normal(1, 0.003, (n_rows, 60)), y
+
+    detector = ds.GaussianSplitDetector(random_state=0).fit(*sensors(2000, 1, 1))
+    results = [detector.detect(sensors(1000, seed, 0.3)[0]) for seed in range(2, 8)]
+    assert {(result.drift, result.account) for result in results} == {(False, "selection")}
+
+
+def test_weak_scores_stand_in_for_a_model_as_good_as_all_of_them():
+    centres = 0.3 * np.random.default_rng(0).normal(size=(10, 24))
+
+    def faint(seed):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(10, size=3000)
+        return centres[y] + rng.normal(size=(3000, 24)), y
+
+    forest = RandomForestClassifier(random_state=0).fit(*faint(1))
+    old, (batch, y) = faint(2), faint(3)
+    batch[:, :12] = 0
+    result = ds.GaussianSplitDetector(random_state=0).fit(*old).detect(batch)
+    true = forest.score(*old) - forest.score(batch, y)
+    assert result.estimated_loss == pytest.approx(true, rel=0.35)
 
 
 def test_the_estimate_does_not_jump():
