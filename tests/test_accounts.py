@@ -3,10 +3,15 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy.signal import lfilter
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import driftsplit as ds
 from benchmarks.ablation import WITHOUT
@@ -131,6 +136,24 @@ def test_columns_that_the_model_ignores_are_repaired_for_the_scores():
     detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*wide(1))
     batch[:, 92:] += 2
     assert abs(detector.detect(batch).estimated_loss) < 0.03
+
+
+@pytest.mark.parametrize("kind", ["never given", "dropped", "dropped from polars", "array"])
+@pytest.mark.parametrize("detector", [ds.GaussianSplitDetector, ds.PerformanceDetector])
+def test_a_blank_column_alarms_only_if_the_model_uses_it(detector, kind):
+    def table(seed, blank=None):
+        X, y = rows(1000, seed)
+        X[:, 3] = X[:, 0] + 0.1 * X[:, 5]
+        if blank is not None:
+            X[:, blank] = np.nan
+        make = {"array": np.array, "dropped from polars": pl.from_pandas}.get(kind, pd.DataFrame)
+        return make(pd.DataFrame(X, columns=[*"abcdef"])), y
+
+    X, y = table(0)
+    model = make_pipeline(make_column_transformer((SimpleImputer(), [0, 1])), LogisticRegression())
+    model.fit(X[["a", "b"]] if kind == "never given" else X, y)
+    fitted = detector(estimator=model, random_state=0).fit(*table(1))
+    assert [fitted.detect(table(2, blank)[0]).drift for blank in (3, 0)] == [False, True]
 
 
 def test_familiar_rows_that_repair_would_spoil_are_a_selection():

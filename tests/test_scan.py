@@ -250,6 +250,14 @@ def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng, growth):
         assert [dict(window.faults) for window in history] == [{}] * 5 + [{"day": "stuck"}]
 
 
+def test_later_windows_change_no_earlier_verdict(rng):
+    days = np.repeat(np.arange(30), [100] * 14 + [400] * 16)
+    frame = pd.DataFrame({"day": days, "load": rng.normal(np.sin(days))})
+    options = {"time": "day", "period": 1, "reference": 1000}
+    early, whole = (ds.scan(ds.TabularDetector(), one, **options) for one in (frame[:1400], frame))
+    assert [one.result for one in early] == [one.result for one in whole[:4]]
+
+
 def test_a_week_that_has_only_begun_may_show_one_weekday(rng):
     when = pd.date_range("2024-01-01", "2024-07-08 23:00", freq="h")
     frame = pd.DataFrame({"when": when, "weekday": when.day_of_week, "load": rng.random(len(when))})

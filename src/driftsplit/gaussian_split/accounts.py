@@ -114,6 +114,8 @@ class KnownRows:
         The columns that are compared and repaired: all of them, but for a very wide table.
     cells, axes : ndarray of shape (n_rows, ...)
         The rows' watched cells, and scores by which they might have been selected.
+    is_ignored : ndarray of shape (width,) or False
+        The columns that the model is known to ignore. They cannot put a batch out of its range.
     """
 
     encoder: RowEncoder
@@ -124,6 +126,7 @@ class KnownRows:
     axes: np.ndarray
     usual_far: np.ndarray
     design_effects: np.ndarray
+    is_ignored: np.ndarray | bool = False
 
     @classmethod
     def learn(
@@ -259,7 +262,7 @@ class KnownRows:
         # Three rows can be wild by chance.
         shares = np.where(shares * len(cells) > 3 * self.design_effects.clip(max=5), shares, 0)
         shares[self.watched] += damage.new_blanks
-        return self.survey.importance * shares
+        return np.where(self.is_ignored, 0, self.survey.importance * shares)
 
 
 def _far_shares(encoder: RowEncoder, cells: np.ndarray, watched: np.ndarray) -> np.ndarray:

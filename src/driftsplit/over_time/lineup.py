@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
@@ -71,13 +70,13 @@ def entrants(detectors: Detectors, *, has_reference: bool) -> dict[str, Entrant]
 def line_up(
     entrants: dict[str, Entrant],
     reference: Rows | None,
-    sizes: list[int],
+    size: int,
     *,
     calibrate: bool,
     has_labels: bool,
     earlier: Watchlist | None = None,
 ) -> Watchlist:
-    """Fit what needs fitting. Limits for time are those of the `earlier` watchlist, if any."""
+    """Fit what needs fitting. Limits for time are for windows of `size`, or the `earlier` ones."""
     watches = {}
     for name, entrant in entrants.items():
         detector = entrant.detector
@@ -89,7 +88,7 @@ def line_up(
             else:
                 detector = fresh(detector)
                 if calibrate:
-                    detector = detector._in_time(int(np.median(sizes)))
+                    detector = detector._in_time(size)
                 detector.fit(rows)
         detector._check_ready()
         if isinstance(detector, SegmentedDetector):
@@ -99,7 +98,7 @@ def line_up(
             name, detector = f"{name}, all rows", detector.detector_
         scorer = _scorer(detector, reference) if entrant.judges_a_model else None
         watches[name] = Watch(detector) if scorer is None else ModelWatch(detector, scorer=scorer)
-    columns = _column_watch(watches, reference, sizes, earlier)
+    columns = _column_watch(watches, reference, size, earlier)
     worst = {} if earlier is None else earlier.worst
     return Watchlist(watches, columns, worst).copy(keeps_latest=False)
 
@@ -134,7 +133,7 @@ def warn_of_unused_labels(entrants: dict[str, Entrant], watchlist: Watchlist) ->
 
 
 def _column_watch(
-    watches: dict[str, Watch], reference: Rows | None, sizes: list[int], earlier: Watchlist | None
+    watches: dict[str, Watch], reference: Rows | None, size: int, earlier: Watchlist | None
 ) -> ColumnWatch | None:
     """On the columns of whichever detector tests the most of the table's own."""
 
@@ -149,6 +148,6 @@ def _column_watch(
     limits = None
     if before and before.schema.column_names == detector.unwrap().schema_.column_names:
         limits = before.limits
-    usual = int(np.median(sizes))
-    sizes = [usual] if min(sizes) > usual / 2 else [max(min(sizes), usual // 12, 10), usual]
+    # The smaller ones are for a short last window.
+    sizes = [max(size // 12, 10), max(size // 2, 10), size]
     return ColumnWatch.learn(detector, reference, sizes, limits)

@@ -100,10 +100,9 @@ def scan(
         _check_replay(
             chosen, has_labels=y is not None, refits_on_audits=bool(n_labels) and mode != "fixed"
         )
-    sizes = [cut.n_rows for cut in plan.cuts if cut.n_rows]
-    watchlist = line_up(
-        chosen, _reference(plan), sizes, calibrate=calibrate, has_labels=y is not None
-    )
+    rows = _reference(plan)
+    size = _usual_size(plan, rows)
+    watchlist = line_up(chosen, rows, size, calibrate=calibrate, has_labels=y is not None)
     if y is not None:
         warn_of_unused_labels(chosen, watchlist)
     if mode == "fixed":
@@ -171,6 +170,14 @@ def _reference(plan: Plan) -> Rows | None:
     return in_time_order(plan.rows_before().sample(SAMPLE_ROWS, 0))
 
 
+def _usual_size(plan: Plan, reference: Rows | None) -> int:
+    """The rows of a window, by the reference alone, so that no verdict depends on later ones."""
+    if reference is None or plan.cutter.periods is None:
+        return plan.cutter.window
+    counts = np.unique(plan.cutter.keys(reference), return_counts=True)[1]
+    return round(np.median(counts) / reference.share)
+
+
 def _refitted_windows(
     chosen: dict[str, Entrant],
     first: Watchlist,
@@ -186,7 +193,7 @@ def _refitted_windows(
         if cut.n_rows >= least:
             reference = _moving_reference(plan, cut, arrivals, mode, needs_labels)
             watchlist = line_up(
-                chosen, reference, [cut.n_rows], calibrate=calibrate, has_labels=True, earlier=first
+                chosen, reference, cut.n_rows, calibrate=calibrate, has_labels=True, earlier=first
             )
         yield from watchlist.run(replace(plan, parts=plan.rows_of(cut), cuts=[cut]), arrivals)
         first.worst, first.harmed = watchlist.worst, watchlist.harmed or first.harmed

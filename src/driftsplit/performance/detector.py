@@ -12,15 +12,18 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from driftsplit._models.encoding import RowEncoder
+from driftsplit._models.ignored import ignored_columns
 from driftsplit._models.libraries import fitted_classes, thawed
 from driftsplit._models.metrics import Scoring, name_scorers, wants_classes
 from driftsplit._models.outputs import Outputs, Target
+from driftsplit._models.sources import ModelSource
 from driftsplit._stats.marginals import Marginals
 from driftsplit._tables.batch import Batch
 from driftsplit._tables.labels import MOST_CLASSES, class_positions
 from driftsplit._tables.partitions import partition, reference_rows
 from driftsplit._tables.rows import Rows
 from driftsplit._tables.table import Table
+from driftsplit._tables.vectors import owner
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
 from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
@@ -219,7 +222,10 @@ class PerformanceDetector(ModelDetector):
     def _keep_beliefs(
         self, batch: Batch, rows: ScoredRows, residuals: Residuals, label_free: LabelFree
     ) -> None:
-        self.encoder_ = label_free.encoder
+        self.encoder_, known = label_free.encoder, label_free.known
+        if known is not None and isinstance(self.source_, ModelSource):
+            names = list(map(owner, self.schema_.tested_names))
+            known.is_ignored = ignored_columns(self.source_, batch, names, known.survey.importance)
         latest = np.argsort(np.asarray(batch.positions))[-self._rows_kept :]
         remembered = replace(rows.take(latest), cells=self.encoder_.cells(batch, latest))
         self.estimator_ = ScoreEstimator(residuals, label_free, Memory(remembered), self.seed_)
