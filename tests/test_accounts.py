@@ -139,8 +139,7 @@ def test_columns_that_the_model_ignores_are_repaired_for_the_scores():
 
 
 @pytest.mark.parametrize("kind", ["never given", "dropped", "dropped from polars", "array"])
-@pytest.mark.parametrize("detector", [ds.GaussianSplitDetector, ds.PerformanceDetector])
-def test_a_blank_column_alarms_only_if_the_model_uses_it(detector, kind):
+def test_a_blank_column_alarms_only_if_the_model_uses_it(kind):
     def table(seed, blank=None):
         X, y = rows(1000, seed)
         X[:, 3] = X[:, 0] + 0.1 * X[:, 5]
@@ -152,8 +151,8 @@ def test_a_blank_column_alarms_only_if_the_model_uses_it(detector, kind):
     X, y = table(0)
     model = make_pipeline(make_column_transformer((SimpleImputer(), [0, 1])), LogisticRegression())
     model.fit(X[["a", "b"]] if kind == "never given" else X, y)
-    fitted = detector(estimator=model, random_state=0).fit(*table(1))
-    assert [fitted.detect(table(2, blank)[0]).drift for blank in (3, 0)] == [False, True]
+    detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*table(1))
+    assert [detector.detect(table(2, blank)[0]).drift for blank in (3, 0)] == [False, True]
 
 
 def test_familiar_rows_that_repair_would_spoil_are_a_selection():

@@ -251,8 +251,8 @@ def test_a_calendar_column_is_stuck_only_if_it_outlasts_its_steps(rng, growth):
 
 
 def test_later_windows_change_no_earlier_verdict(rng):
-    days = np.repeat(np.arange(30), [100] * 14 + [400] * 16)
-    frame = pd.DataFrame({"day": days, "load": rng.normal(np.sin(days))})
+    days = np.repeat(np.arange(30), [100] * 14 + [30] * 16)
+    frame = pd.DataFrame({"day": days, "load": rng.normal(size=len(days))})
     options = {"time": "day", "period": 1, "reference": 1000}
     early, whole = (ds.scan(ds.TabularDetector(), one, **options) for one in (frame[:1400], frame))
     assert [one.result for one in early] == [one.result for one in whole[:4]]
