@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from scipy.signal import lfilter
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -153,6 +153,35 @@ def test_a_blank_column_alarms_only_if_the_model_uses_it(kind):
     model.fit(X[["a", "b"]] if kind == "never given" else X, y)
     detector = ds.GaussianSplitDetector(estimator=model, random_state=0).fit(*table(1))
     assert [detector.detect(table(2, blank)[0]).drift for blank in (3, 0)] == [False, True]
+
+
+def houses(seed):
+    """A price from a size and a rare flag, beside near copies of the size."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"size": rng.normal(size=2000), "flag": 1.0 * (rng.random(2000) < 0.004)})
+    X = X.assign(**{f"like {i}": X["size"] + rng.normal(0, 0.1 * i, 2000) for i in (1, 2, 9)})
+    return X, np.sin(2 * X["size"]) + X["size"] + 3 * X["flag"] + rng.normal(0, 0.1, 2000)
+
+
+def price_detector():
+    used = make_column_transformer((SimpleImputer(), ["size", "flag"]))
+    model = make_pipeline(used, RandomForestRegressor(10, random_state=0)).fit(*houses(0))
+    return ds.PerformanceDetector(estimator=model, random_state=0).fit(*houses(1))
+
+
+def test_blank_columns_cost_a_regressor_only_if_it_uses_them():
+    detector, X = price_detector(), houses(2)[0]
+    blanked = X.assign(**{name: np.nan for name in X if name.startswith("like")})
+    clean, found = detector.detect(X), detector.detect(blanked)
+    assert not found.drift
+    assert found.estimated_loss == pytest.approx(clean.estimated_loss, abs=0.002)
+    assert detector.locate(blanked) == []
+    assert detector.detect(X.assign(size=np.nan)).drift
+
+
+def test_a_rare_flag_is_not_taken_for_ignored():
+    is_ignored = price_detector().estimator_.label_free.known.is_ignored
+    assert is_ignored.tolist() == [False, False, True, True, True]
 
 
 def test_familiar_rows_that_repair_would_spoil_are_a_selection():

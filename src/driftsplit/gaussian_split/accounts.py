@@ -213,6 +213,11 @@ class KnownRows:
         mended[:, self.watched] = np.where(is_kept, cells[:, self.watched], values)
         return mended
 
+    def differ_only_where_ignored(self, cells: np.ndarray, repaired: np.ndarray) -> bool:
+        """Whether repair changed some columns, and the model ignores all of them."""
+        is_kept = ((cells == repaired) | (np.isnan(cells) & np.isnan(repaired))).all(axis=0)
+        return bool(not is_kept.all() and (is_kept | self.is_ignored).all())
+
     def _weights(
         self,
         damage: Damage,

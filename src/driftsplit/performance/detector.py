@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Self, cast
 
@@ -12,7 +13,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from driftsplit._models.encoding import RowEncoder
-from driftsplit._models.ignored import ignored_columns
+from driftsplit._models.ignored import ROWS_PROBED, ignored_columns
 from driftsplit._models.libraries import fitted_classes, thawed
 from driftsplit._models.metrics import Scoring, name_scorers, wants_classes
 from driftsplit._models.outputs import Outputs, Target
@@ -26,6 +27,7 @@ from driftsplit._tables.table import Table
 from driftsplit._tables.vectors import owner
 from driftsplit._typing import ColumnLike, Columns, Model, Seed, TableLike
 from driftsplit.detectors._watching import ModelDetector
+from driftsplit.gaussian_split.accounts import KnownRows
 from driftsplit.gaussian_split.beliefs import ClassBeliefs, ReferenceReading
 from driftsplit.gaussian_split.scores import ScoresSource, mean_answers
 from driftsplit.performance.audit import Audit
@@ -208,8 +210,10 @@ class PerformanceDetector(ModelDetector):
             self._keep_marginals(batch, None)
             return
         residuals = learn_residuals(rows, target)
-        settings = self.baseline_.metrics, self.design_effects_, self.seed_, self.n_jobs
-        label_free = LabelFree.fit(self.schema_, batch, rows, residuals, *settings)
+        settings = self.baseline_.metrics, self.design_effects_, partial(self._ignored, batch)
+        label_free = LabelFree.fit(
+            self.schema_, batch, rows, residuals, *settings, self.seed_, self.n_jobs
+        )
         self._keep_beliefs(batch, rows, residuals, label_free)
 
     def _measure_reference(self, batch: Batch, rows: ScoredRows) -> None:
@@ -219,13 +223,17 @@ class PerformanceDetector(ModelDetector):
         self.baseline_ = Baseline(scorers, self.target_, rows, groups)
         self.reference_score_ = self.baseline_.references[0].score
 
+    def _ignored(self, batch: Batch, known: KnownRows) -> np.ndarray:
+        names = list(map(owner, self.schema_.tested_names))
+        if not isinstance(self.source_, ModelSource):
+            return np.zeros(len(names), dtype=bool)
+        cells = known.encoder.cells(batch, slice(ROWS_PROBED))
+        return ignored_columns(self.source_, batch, cells, names, known.survey.importance)
+
     def _keep_beliefs(
         self, batch: Batch, rows: ScoredRows, residuals: Residuals, label_free: LabelFree
     ) -> None:
-        self.encoder_, known = label_free.encoder, label_free.known
-        if known is not None and isinstance(self.source_, ModelSource):
-            names = list(map(owner, self.schema_.tested_names))
-            known.is_ignored = ignored_columns(self.source_, batch, names, known.survey.importance)
+        self.encoder_ = label_free.encoder
         latest = np.argsort(np.asarray(batch.positions))[-self._rows_kept :]
         remembered = replace(rows.take(latest), cells=self.encoder_.cells(batch, latest))
         self.estimator_ = ScoreEstimator(residuals, label_free, Memory(remembered), self.seed_)
@@ -260,7 +268,7 @@ class PerformanceDetector(ModelDetector):
             batch = batch.take(slice(len(outputs)))
         rows = ScoredRows(outputs, self.target_.truth(batch.y), None, np.empty((len(batch), 0)))
         self._measure_reference(batch, rows)
-        settings = self.baseline_.metrics, self.design_effects_
+        settings = self.baseline_.metrics, self.design_effects_, partial(self._ignored, batch)
         label_free = LabelFree.of_splits(beliefs, reading, rows, batch.groups, *settings)
         self._keep_beliefs(batch, rows, learn_residuals(rows, self.target_), label_free)
         return self

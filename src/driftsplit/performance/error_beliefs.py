@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,11 +39,12 @@ class Imitator:
     forest: Forest
 
     @classmethod
-    def fit(
-        cls, embedding: Embedding, cells: np.ndarray, answers: np.ndarray, seed: int
-    ) -> Imitator:
+    def fit(cls, known: KnownRows, cells: np.ndarray, answers: np.ndarray, seed: int) -> Imitator:
         """A linear model, and trees for what that leaves."""
+        embedding = known.survey.embedding
         inputs = _tamed(embedding(cells))
+        # If it leant on a column that the model ignores, damage there would seem to move answers.
+        inputs[:, np.broadcast_to(known.is_ignored, cells.shape[1])[embedding.sources]] = 0
         slopes = Ridge(alpha=10.0).fit(inputs, answers).coef_
         n_tried = min(math.ceil(inputs.shape[1] * 0.7), 32)
         rng = np.random.default_rng(seed)
@@ -96,6 +98,7 @@ class ErrorBeliefs:
         rows: ScoredRows,
         residuals: QuantityResiduals,
         design_effects: np.ndarray,
+        find_ignored: Callable[[KnownRows], np.ndarray],
         seed: int,
     ) -> tuple[ErrorBeliefs, Outcomes]:
         """The beliefs, and what they make of the first rows, each as if it were new."""
@@ -114,7 +117,7 @@ class ErrorBeliefs:
         usual = np.sort(rows.outputs.prediction[:5000])
         beliefs = cls(encoder, models, usual, slopes.clip(*_SLOPES), centres, seed=seed)
         if encoder.width:
-            beliefs._learn_columns(rows, folds, design_effects)
+            beliefs._learn_columns(rows, folds, design_effects, find_ignored)
         return beliefs, beliefs.as_they_came(rows, folds)
 
     @property
@@ -124,7 +127,11 @@ class ErrorBeliefs:
         return residuals
 
     def _learn_columns(
-        self, rows: ScoredRows, folds: np.ndarray, design_effects: np.ndarray
+        self,
+        rows: ScoredRows,
+        folds: np.ndarray,
+        design_effects: np.ndarray,
+        find_ignored: Callable[[KnownRows], np.ndarray],
     ) -> None:
         answers, taught = self._residuals.inputs(rows.outputs), folds != 0
         numbers = np.arange(taught.sum())
@@ -137,7 +144,8 @@ class ErrorBeliefs:
         self.known = KnownRows.learn(
             self.encoder, survey, rows.cells, answers, folds, design_effects
         )
-        self.imitator = Imitator.fit(embedding, rows.cells[taught], answers[taught, 0], self.seed)
+        self.known.is_ignored = find_ignored(self.known)
+        self.imitator = Imitator.fit(self.known, rows.cells[taught], answers[taught, 0], self.seed)
         misses = self.imitator(rows.cells[~taught]) - answers[~taught, 0]
         self.usual_distance = float(np.mean(misses**2))
 
@@ -169,6 +177,8 @@ class ErrorBeliefs:
 
     def _as_repaired(self, rows: ScoredRows, repaired: np.ndarray, imitator: Imitator) -> Outcomes:
         """Labels lie about the answers that the sound rows would have got."""
+        if self.known is not None and self.known.differ_only_where_ignored(rows.cells, repaired):
+            return self.as_they_came(replace(rows, cells=repaired))
         scale = self._residuals.scale
         misses = imitator(repaired) - self._residuals.inputs(rows.outputs)[:, 0]
         # The imitator always misses somewhat, and only the excess is the damage's doing.

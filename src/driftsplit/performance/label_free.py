@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -123,14 +124,18 @@ class LabelFree:
         residuals: Residuals,
         metrics: list[Metric],
         design_effects: np.ndarray,
+        find_ignored: Callable[[KnownRows], np.ndarray],
         seed: int,
         n_jobs: int | None,
     ) -> LabelFree:
-        """From the same rows, in random order, as a batch and with the model's answers."""
+        """From the same rows, in random order, as a batch and with the model's answers.
+
+        `find_ignored` marks the columns that the model ignores.
+        """
         beliefs: ClassBeliefs | ErrorBeliefs | AnswerBeliefs
         if isinstance(residuals, QuantityResiduals):
             beliefs, selected = ErrorBeliefs.fit(
-                schema, reference, rows, residuals, design_effects, seed
+                schema, reference, rows, residuals, design_effects, find_ignored, seed
             )
             encoder = beliefs.encoder
         elif schema.tested_names:
@@ -146,7 +151,9 @@ class LabelFree:
                 seed,
                 n_jobs,
             )
-            return cls.of_splits(beliefs, reading, rows, reference.groups, metrics, design_effects)
+            return cls.of_splits(
+                beliefs, reading, rows, reference.groups, metrics, design_effects, find_ignored
+            )
         else:
             chances = residuals.chances(rows.outputs)
             usual = np.sort(residuals.inputs(rows.outputs)[:5000, 0])
@@ -165,8 +172,10 @@ class LabelFree:
         groups: np.ndarray | None,
         metrics: list[Metric],
         design_effects: np.ndarray,
+        find_ignored: Callable[[KnownRows], np.ndarray],
     ) -> LabelFree:
         """From fitted splits, and what they made of these rows."""
+        beliefs.known.is_ignored = find_ignored(beliefs.known)
         outcomes = _pooled(reading.selected), _pooled(reading.alone)
         encoder = beliefs.known.encoder
         return cls._measured(encoder, beliefs, *outcomes, rows, groups, metrics, design_effects)
