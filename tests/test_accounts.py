@@ -176,7 +176,9 @@ def test_blank_columns_cost_a_regressor_only_if_it_uses_them():
     assert not found.drift
     assert found.estimated_loss == pytest.approx(clean.estimated_loss, abs=0.002)
     assert detector.locate(blanked) == []
+    assert detector.locate(X.assign(**{"like 1": X["like 1"] / 2})) == []
     assert detector.detect(X.assign(size=np.nan)).drift
+    assert detector.locate(blanked.assign(size=X["size"] * 3))[0].damaged == "size"
 
 
 def test_a_rare_flag_is_not_taken_for_ignored():

@@ -18,7 +18,7 @@ from driftsplit.performance.verdict import Judge
 from driftsplit.segments import clues
 from driftsplit.segments.grid import Grid
 from driftsplit.segments.rules import Segment
-from driftsplit.segments.search import LEAST_ROWS, Clue, Rule, Search
+from driftsplit.segments.search import LEAST_ROWS, MOST_CONDITIONS, Clue, Rule, Search
 
 _MOST_SEGMENTS = 3
 _MOST_COLUMNS = 300
@@ -36,6 +36,8 @@ _MOST_DESIGN_EFFECT = 25.0
 _EXPLAINED = 0.6
 # Fewer of the reference's rows than this could not tell damage from a selection.
 _LEAST_KNOWN_ROWS = 100
+# A column has clearly moved if its bins differ by this much each, beyond chance.
+_CLEAR_MOVE = 3.0
 
 
 class Locator:
@@ -65,7 +67,13 @@ class Locator:
         self.grid = Grid.of(schema, label_free.encoder, self.rows.cells, np.sort(searched))
         self.search = Search(self.grid)
         self.label_clues = [] if self.source == NO_LABELS else self._label_clues(batch, known)
-        self.column_clues = self._column_clues()
+        is_ignored = np.broadcast_to(self.columns.is_ignored, batch.cells.shape[1])
+        is_ignored, moves = is_ignored[self.grid.columns], self._moves()
+        self.column_clues = self._column_clues(np.flatnonzero(~is_ignored), moves)
+        # If such a column is broken, a cut on it picks other rows than it did in the reference,
+        # and sound columns would seem to have changed there.
+        is_moved = self.grid.is_numeric & (moves > _CLEAR_MOVE * self.grid.sizes)
+        self.misleading = np.flatnonzero(is_ignored & is_moved).tolist()
         self.needed = np.log(_MARGIN * max(len(self.label_clues), 1) / judge.alpha)
 
     def _label_clues(self, batch: ScoredRows, known: ScoredRows) -> list[Clue]:
@@ -85,16 +93,15 @@ class Locator:
             found.append(clues.surprising_labels(chances, n_classes, self.n_batch, design))
         return found
 
-    def _column_clues(self) -> dict[int, Clue]:
-        """By the column's place in the grid."""
+    def _column_clues(self, used: np.ndarray, moves: np.ndarray) -> dict[int, Clue]:
+        """By the column's place in the grid. Only those `used` by the model can do harm."""
         survey, watched, cells = self.columns.survey, self.grid.columns, self.rows.cells
         inputs, sources = survey.embedding(cells), survey.embedding.sources
-        is_watched = np.isin(sources, watched)
+        is_watched = np.isin(sources, watched[used])
         inputs, sources = inputs[:, is_watched], sources[is_watched]
         # A network reacts to a wild value in any column, important or not.
-        ranked = [
-            np.argsort(-one, kind="stable") for one in (survey.importance[watched], self._moves())
-        ]
+        signs = survey.importance[watched], moves
+        ranked = [used[np.argsort(-one[used], kind="stable")] for one in signs]
         found = {}
         for i in np.unique([order[:_COLUMNS_SCREENED] for order in ranked]).tolist():
             j = watched[i]
@@ -164,9 +171,12 @@ class Locator:
         return (by_labels if by_labels.net >= self.needed else None), None
 
     def _damaged_rows(self, rows: np.ndarray) -> tuple[Rule | None, int | None]:
-        found = {i: self.search.best(one, rows, i, 1) for i, one in self.column_clues.items()}
+        def best(i: int, depth: int) -> Rule:
+            return self.search.best(self.column_clues[i], rows, (i, *self.misleading), depth)
+
+        found = {i: best(i, 1) for i in self.column_clues}
         likeliest = sorted(found, key=lambda i: -found[i].net)[:_COLUMNS_SEARCHED]
-        found = {i: self.search.best(self.column_clues[i], rows, i) for i in likeliest}
+        found = {i: best(i, MOST_CONDITIONS) for i in likeliest}
         damaged = max(found, key=lambda i: found[i].net, default=None)
         needed = np.log(len(self.grid.sizes) / self.judge.alpha)
         if damaged is None or found[damaged].net < needed:

@@ -87,9 +87,13 @@ class Search:
         ]
 
     def best(
-        self, clue: Clue, rows: np.ndarray, banned: int = -1, depth: int = MOST_CONDITIONS
+        self,
+        clue: Clue,
+        rows: np.ndarray,
+        banned: tuple[int, ...] = (),
+        depth: int = MOST_CONDITIONS,
     ) -> Rule:
-        """Among the `rows`, with no condition on the `banned` column."""
+        """Among the `rows`, with no condition on the `banned` columns."""
         best = Rule((), clue.of(rows))
         beam = [best]
         for _ in range(depth):
@@ -104,7 +108,9 @@ class Search:
             best = max([turned, *again], key=lambda rule: rule.net)
         return best
 
-    def _longer(self, rule: Rule, clue: Clue, rows: np.ndarray, banned: int) -> list[Rule]:
+    def _longer(
+        self, rule: Rule, clue: Clue, rows: np.ndarray, banned: tuple[int, ...]
+    ) -> list[Rule]:
         """The rule with each of the best further conditions, on different columns."""
         kept, width = np.flatnonzero(rows & rule.holds(self.grid)), 2 * clue.n_kinds
         entries = self.flat[kept] * width + clue.kinds[kept, None]
@@ -119,7 +125,7 @@ class Search:
         n_batch = running[:, 0].sum(axis=1)
         n_batch = n_batch[self.stop] - n_batch[self.first]
         is_fit = (n_batch >= LEAST_ROWS) & (n_batch < np.sum(clue.kinds[kept] < clue.n_kinds))
-        tried = np.flatnonzero(is_fit & self.is_readable & (self.column != banned))
+        tried = np.flatnonzero(is_fit & self.is_readable & ~np.isin(self.column, banned))
         net = clue.nats(running[self.stop[tried]] - running[self.first[tried]]) - self.cost[tried]
         net -= sum(cost for _, _, cost in rule.steps)
         ranked = np.argsort(-net, kind="stable")
