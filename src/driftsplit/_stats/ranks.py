@@ -9,6 +9,9 @@ from scipy.special import kolmogorov
 
 from driftsplit._typing import Numeric
 
+_LEAST_ROWS_PRUNED = 2500
+_REFINEMENT = 5
+
 
 def observed(sorted_values: np.ndarray) -> np.ndarray:
     """A sorted column without its NaNs, which sort last."""
@@ -29,6 +32,9 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
     n, m = len(reference), len(batch)
     if not (n and m):
         return 0.0
+    if _LEAST_ROWS_PRUNED <= m < n:
+        # The gap is symmetric, and searches are quicker in the sample that fits the cache.
+        return ks_gap(batch, reference)
 
     def gaps(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = batch[positions]
@@ -38,11 +44,11 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
         through[tied] = reference.searchsorted(values[tied], "right")
         return (positions + 1) / m - through / n, below / n - positions / m
 
-    if m < 2500:
+    if m < _LEAST_ROWS_PRUNED:
         return float(max(side.max() for side in gaps(np.arange(m))))
     # Within `step` rows of a coarse point, a gap exceeds that point's by under step / m.
     # So only the neighbourhoods of the nearly largest coarse gaps need a closer look.
-    step = math.isqrt(m) // 3
+    step = m // (_REFINEMENT * math.isqrt(n))
     points, best = np.append(np.arange(0, m - 1, step), [m - 1])[None], 0.0
     while True:
         above, below = (side.reshape(points.shape) for side in gaps(points.ravel()))
@@ -50,7 +56,7 @@ def ks_gap(reference: np.ndarray, batch: np.ndarray) -> float:
         if step == 1:
             return float(best)
         is_promising = np.maximum(above[:, :-1], below[:, 1:]) + step / m > best
-        finer = max(step // 3, 1)
+        finer = max(step // _REFINEMENT, 1)
         offsets = np.append(np.arange(0, step, finer), [step])
         points, step = (points[:, :-1][is_promising][:, None] + offsets).clip(max=m - 1), finer
 
