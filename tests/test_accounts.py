@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import driftsplit as ds
 from benchmarks.ablation import WITHOUT
@@ -184,6 +185,22 @@ def test_blank_columns_cost_a_regressor_only_if_it_uses_them():
 def test_a_rare_flag_is_not_taken_for_ignored():
     is_ignored = price_detector().estimator_.label_free.known.is_ignored
     assert is_ignored.tolist() == [False, False, True, True, True]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_column_that_trees_use_only_in_its_tail_is_watched(seed):
+    def table(seed):
+        X = np.random.default_rng(seed).normal(size=(3000, 4))
+        X[:, 1] = np.exp(X[:, 1] / 4)
+        return X[:, :3], np.sign(X[:, 0]) + 3 * (X[:, 1] > 1.9) + 0.3 * X[:, 3]
+
+    model = DecisionTreeRegressor(max_leaf_nodes=4).fit(*table(seed))
+    detector = ds.PerformanceDetector(estimator=model, random_state=0).fit(*table(seed + 10))
+    X, y = table(seed + 20)
+    broken = X * [1, 10, 1]
+    loss = np.mean(abs(model.predict(broken) - y) - abs(model.predict(X) - y))
+    assert detector.detect(broken).estimated_loss == pytest.approx(loss, rel=0.1)
+    assert detector.locate(broken)[0].damaged == 1
 
 
 def test_familiar_rows_that_repair_would_spoil_are_a_selection():

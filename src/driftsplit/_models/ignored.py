@@ -16,7 +16,7 @@ from driftsplit._tables.batch import Batch
 from driftsplit._tables.containers import join_tables
 from driftsplit._typing import TableLike
 
-ROWS_PROBED = 50
+_ROWS_PROBED, _ROWS_AT_AN_END = 50, 10
 # The most columns, and their least importance. Redrawing even an idle column would seem to move a
 # regressor's answers, while a classifier's beliefs shrug it off.
 _PROBED_FOR_CLASSES, _PROBED_FOR_QUANTITY = (12, 0.02), (40, 0.0)
@@ -25,30 +25,31 @@ _PROBED_FOR_CLASSES, _PROBED_FOR_QUANTITY = (12, 0.02), (40, 0.0)
 def ignored_columns(
     source: ModelSource,
     rows: Batch,
-    cells: np.ndarray,
+    columns: dict[int, np.ndarray],
     names: list[Hashable],
     importance: np.ndarray,
 ) -> np.ndarray:
     """Which named columns it is not given, or seem important and yet move none of its scores.
 
-    `cells` are those of the first `ROWS_PROBED` rows.
+    `columns` has the cells of the first rows, for the positions that may be probed.
     """
     given = source.inputs.names
     is_ignored = np.array([bool(given) and name not in given for name in names])
     is_quantity = source.target.classes is None
     most, least_importance = _PROBED_FOR_QUANTITY if is_quantity else _PROBED_FOR_CLASSES
     leading = np.argsort(-importance * ~is_ignored, kind="stable")[:most].tolist()
-    # A rare flag may be the same in all of these rows, and then reversing it shows nothing.
-    is_changed = ~np.isclose(cells, cells[::-1], equal_nan=True).all(axis=0)
-    is_probed = is_changed & (importance >= least_importance)
-    probed = [j for j in leading if is_probed[j] and names[j] in given]
+    leading = [j for j in leading if j in columns and importance[j] >= least_importance]
+    probed = [j for j in leading if names[j] in given]
     if not probed or source.inputs.container not in ("pandas", "polars", "array"):
         return is_ignored
-    rows = rows.take(slice(ROWS_PROBED))
-    X = source.inputs(rows.raw)
-    variants = join_tables([X, *(_with_reversed(X, given.index(names[j])) for j in probed)])
+    first = rows.take(slice(_ROWS_PROBED))
+    X = source.inputs(first.raw)
+    variants = [X]
+    for j in probed:
+        donors = rows.take(_across_range(columns[j])[: len(first)])
+        variants.append(_with_column(X, source.inputs(donors.raw), given.index(names[j])))
     direct = replace(source, inputs=ModelInputs([], [], False), with_scores=True)
-    outputs = direct.outputs(replace(rows, raw=variants))
+    outputs = direct.outputs(replace(first, raw=join_tables(variants)))
     # A class can stay the same on so few rows, where a score would not.
     answers = outputs.prediction if is_quantity else outputs.scores
     if answers is not None:
@@ -57,10 +58,21 @@ def ignored_columns(
     return is_ignored
 
 
-def _with_reversed(X: TableLike, position: int) -> TableLike:
+def _across_range(column: np.ndarray) -> np.ndarray:
+    """Rows with values from end to end. Trees may use nothing but a tail or a rare flag."""
+    rows = np.unique(column, return_index=True)[1]
+    # A gap sorts last, and then the greatest value is the one before it.
+    ends = np.tile(rows.take([0, -2, -1], mode="wrap"), _ROWS_AT_AN_END)
+    between = np.linspace(0, len(rows) - 1, _ROWS_PROBED - len(ends)).round().astype(int)
+    return np.append(ends, rows[between])
+
+
+def _with_column(X: TableLike, donors: TableLike, position: int) -> TableLike:
     if isinstance(X, np.ndarray):
         changed = X.copy()
-        changed[:, position] = X[::-1, position]
+        changed[:, position] = np.asarray(donors)[:, position]
         return changed
-    frame = nw.from_native(cast("IntoDataFrame", X), eager_only=True)
-    return frame.with_columns(frame[::-1].get_column(frame.columns[position])).to_native()
+    frame, other = (
+        nw.from_native(cast("IntoDataFrame", one), eager_only=True) for one in (X, donors)
+    )
+    return frame.with_columns(other.get_column(frame.columns[position])).to_native()

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from driftsplit._models.encoding import RowEncoder
-from driftsplit._models.ignored import ROWS_PROBED, ignored_columns
+from driftsplit._models.ignored import ignored_columns
 from driftsplit._models.libraries import fitted_classes, thawed
 from driftsplit._models.metrics import Scoring, name_scorers, wants_classes
 from driftsplit._models.outputs import Outputs, Target
@@ -227,8 +227,8 @@ class PerformanceDetector(ModelDetector):
         names = list(map(owner, self.schema_.tested_names))
         if not isinstance(self.source_, ModelSource):
             return np.zeros(len(names), dtype=bool)
-        cells = known.encoder.cells(batch, slice(ROWS_PROBED))
-        return ignored_columns(self.source_, batch, cells, names, known.survey.importance)
+        columns = dict(zip(known.watched.tolist(), known.cells.T, strict=True))
+        return ignored_columns(self.source_, batch, columns, names, known.survey.importance)
 
     def _keep_beliefs(
         self, batch: Batch, rows: ScoredRows, residuals: Residuals, label_free: LabelFree
